@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: run test lint
+
+run: $(INSTALLED)
+	$(BIN)/gaussianize compare
+	$(BIN)/gaussianize plot -o out/kde.png
+	$(BIN)/fewshot eval --episodes 300
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable ".[fewshot,dev]"
+	touch $@

@@ -1,0 +1,14 @@
+"""The `gaussianize` command. Each subcommand imports what is heavy only when it runs."""
+
+from collections.abc import Sequence
+
+from gaussianize.cli import apply, compare, plot, report
+from gaussianize.cli.running import new_app, run
+
+app = new_app("gaussianize", "Make the columns of a table normal.")
+for command in (compare.compare, plot.plot, report.report, apply.apply):
+    app.command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(app, arguments)

@@ -1,0 +1,51 @@
+from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Output, Reading, Robust, chosen_numbers
+from gaussianize.cli.running import Seed, listed, names, tell
+from gaussianize.files import refuse_overwriting, whole_file
+
+
+def report(
+    file: OptionalFile = None,
+    /,
+    *,
+    output: Output,
+    columns: str | None = None,
+    transforms: str | None = None,
+    robust: Robust = False,
+    seed: Seed = 0,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Write one HTML page with each column's plots, ranking, formula and warnings.
+
+    Without FILE, the page is about the three samples of the Log-Tukey paper.
+
+    Example: gaussianize report sales.csv -o sales.html
+
+    Parameters
+    ----------
+    output
+        The page to write.
+    columns
+        The columns to report on. By default, every numeric one.
+    transforms
+        The candidates. By default, all.
+    seed
+        Decides the held-out folds.
+    """
+    from gaussianize.comparison import compare, numeric_columns, table_1_data
+    from gaussianize.report import render_report
+    from gaussianize.tables.read import read_table
+    from gaussianize.tables.render import printable
+
+    refuse_overwriting(output, file)
+    left_out: dict[str, str] = {}
+    if file is None:
+        title, data = "the paper's samples", numeric_columns(table_1_data(seed), listed(columns))
+    else:
+        table = read_table(file, reading)
+        title = table.source if str(file) == "-" else printable(file.name)
+        data, left_out = chosen_numbers(table, columns, measurements_only=False)
+    with whole_file(output) as scratch:
+        comparison = compare(data, transforms=names(transforms), robust=robust, seed=seed)
+        page = render_report(title, data, comparison, left_out, robust=robust)
+        scratch.write_text(page, encoding="utf-8")
+    tell(f"Wrote {output}")

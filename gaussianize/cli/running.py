@@ -1,0 +1,141 @@
+"""What both commands share: lists, output, progress, warnings and the exit status."""
+
+import csv
+import io
+import os
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from gaussianize import progress
+from gaussianize.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gaussianize.tables.render import View
+
+Format = Literal["table", "json", "csv", "markdown", "latex"]
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+
+_QUIET_SECONDS = 1.0
+_LOG_SECONDS = 10.0
+
+
+def new_app(name: str, summary: str) -> App:
+    return App(
+        name=name,
+        help=summary,
+        version=_version,
+        # Plain text spares `--help` the import of a Markdown renderer.
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("gaussianize")
+
+
+def listed(text: str | None) -> list[str] | None:
+    """The items of a comma-separated list. An item that holds a comma goes in double quotes."""
+    if text is None:
+        return None
+    fields = next(csv.reader(io.StringIO(text, newline=""), skipinitialspace=True), [])
+    if items := [item.strip() for item in fields if item.strip()]:
+        return items
+    raise InputError(f"Expected a comma-separated list, got {text!r}.")
+
+
+def names(text: str | None) -> list[str] | None:
+    """A list of our own names, which are all in lower case."""
+    return listed(text and text.lower())
+
+
+def tell(message: str) -> None:
+    """Say something on standard error, which keeps standard output for results."""
+    print(message, file=sys.stderr)
+
+
+def show(records: "pd.DataFrame", view: "View", style: Format) -> None:
+    from gaussianize.tables.render import printable, render
+
+    print(render(records, view, style))
+    if style in ("json", "csv"):
+        for remark in filter(None, view.remarks):
+            tell(printable(remark))
+
+
+def run(app: App, arguments: Sequence[str] | None) -> int:
+    """Run a command. A user's mistake ends in one message and status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = _show_warning
+        stack.callback(progress.watcher.reset, progress.watcher.set(_watch))
+        # Stopping by an exception lets half-written files be removed.
+        earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        stack.callback(signal.signal, signal.SIGTERM, earlier)
+        try:
+            app(arguments, exit_on_error=False, print_error=False)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes standard output once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (InputError, CycloptsError) as error:
+            tell(f"error: {error}")
+            return 2
+        except OSError as error:
+            cause = error.strerror or error
+            advice = (
+                f"{error.filename}: {cause}. Check the path." if error.filename else f"{cause}."
+            )
+            tell(f"error: {advice}")
+            return 2
+    return 0
+
+
+def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+    tell(f"warning: {message}")
+
+
+@contextmanager
+def _watch(description: str, total: int) -> Iterator[progress.Advance]:
+    """A bar on a terminal, and a line now and then in a log. Quick work shows neither."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task(escape(description), total=total)
+    due = time.monotonic() + _QUIET_SECONDS
+
+    def advance(amount: int) -> None:
+        nonlocal due
+        bar.advance(task, amount)
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + _LOG_SECONDS
+        if bar.console.is_terminal:
+            bar.start()
+        else:
+            tell(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,}")
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,117 @@
+"""A table of results in each output format. Users' text stays text in all of them."""
+
+import json
+import re
+import textwrap
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from rich.cells import cell_len
+
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    # After the \\ that ends a row, these two would be taken for its arguments.
+    | {"[": "{[}", "*": "{*}"}
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """What people read: cells as text, with a `note` for each row that becomes a footnote."""
+
+    cells: Mapping[str, Sequence[str]]
+    numeric: Sequence[str]
+    notes: Sequence[Sequence[str]]
+    remarks: Sequence[str] = field(default=())
+
+
+def render(records: pd.DataFrame, view: View, style: str) -> str:
+    """Programs get every field of `records`, at full precision; people get `view`."""
+    if style == "json":
+        rows = records.astype(object).where(records.notna(), None).to_dict("records")
+        return json.dumps(rows, indent=2, allow_nan=False)
+    if style == "csv":
+        return str(records.map(_inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
+
+    footnotes = list(dict.fromkeys(note for notes in view.notes for note in notes))
+    numbers = {note: str(number) for number, note in enumerate(footnotes, 1)}
+    cells = dict(view.cells)
+    if footnotes:
+        cells["note"] = [",".join(numbers[note] for note in notes) for notes in view.notes]
+    below = [*(f"({numbers[note]}) {note}" for note in footnotes), *filter(None, view.remarks)]
+    escape, lay_out = _STYLES[style]
+    columns = [[escape(printable(text)) for text in (name, *cells[name])] for name in cells]
+    right = [name in view.numeric for name in cells]
+    padded = [_padded(column, flush) for column, flush in zip(columns, right, strict=True)]
+    lines = lay_out([list(row) for row in zip(*padded, strict=True)], right)
+    below = [escape(printable(text)) for text in below]
+    if style == "table" and below:
+        below = ["\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in below)]
+    return "\n\n".join(["\n".join(lines), *below])
+
+
+def cell_text(value: Any, spec: str = "") -> str:
+    return "" if pd.isna(value) else format(value, spec or ",")
+
+
+def lambda_text(row: Mapping[str, Any]) -> str:
+    if pd.isna(row["lambda"]):
+        return ""
+    return f"{row['lambda']:.3g} ({row['lambda_low']:.3g}, {row['lambda_high']:.3g})"
+
+
+def printable(text: str) -> str:
+    """Line breaks and terminal codes are shown, not obeyed."""
+    return "".join(
+        repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cs") else sign for sign in text
+    )
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def _padded(column: list[str], right: bool) -> list[str]:
+    width = max(3, *map(cell_len, column))
+    gaps = [" " * (width - cell_len(text)) for text in column]
+    return [gap + text if right else text + gap for gap, text in zip(gaps, column, strict=True)]
+
+
+def _plain(rows: list[list[str]], right: list[bool]) -> list[str]:
+    rule = ["-" * cell_len(name) for name in rows[0]]
+    return ["  ".join(row).rstrip() for row in [rows[0], rule, *rows[1:]]]
+
+
+def _markdown(rows: list[list[str]], right: list[bool]) -> list[str]:
+    rule = [
+        "-" * (cell_len(name) - 1) + (":" if flush else "-")
+        for name, flush in zip(rows[0], right, strict=True)
+    ]
+    return [f"| {' | '.join(row)} |" for row in [rows[0], rule, *rows[1:]]]
+
+
+def _latex(rows: list[list[str]], right: list[bool]) -> list[str]:
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
+    alignment = "".join("r" if flush else "l" for flush in right)
+    start = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
+    return [*start, *body, r"\bottomrule", r"\end{tabular}"]
+
+
+def _escape_markdown(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+_LayOut = Callable[[list[list[str]], list[bool]], list[str]]
+_STYLES: dict[str, tuple[Callable[[str], str], _LayOut]] = {
+    "table": (str, _plain),
+    "markdown": (_escape_markdown, _markdown),
+    "latex": (lambda text: text.translate(_LATEX), _latex),
+}

@@ -1,0 +1,45 @@
+"""How people spell numbers and gaps. The patterns suit both Python's `re` and Arrow's RE2."""
+
+import re
+
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "#n/a", "<na>", "\\n"]
+) | frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "?", "k.a.", "n/d"])
+
+MINUS = "\N{MINUS SIGN}\N{EN DASH}"
+SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+GROUPERS = SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
+CURRENCY = (
+    "[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪₫฿₴₦₱￥]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|zł|Kč|kr"
+)
+
+
+def number_pattern(decimal: str) -> str:
+    """A whole cell that is a number with this decimal mark, perhaps in a currency or per cent."""
+    mark, other = re.escape(decimal), "," if decimal == "." else "."
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{other}{GROUPERS}][0-9]{{3}})+"
+    lakhs = f"[1-9][0-9]?(?:[{other}][0-9]{{2}})+[{other}][0-9]{{3}}"
+    digits = f"(?:(?:{grouped}|{lakhs}|[0-9]+)(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    gap, sign = f"[{SPACES}]*", f"[-+{MINUS}]"
+    before, after = f"(?:{CURRENCY}){gap}", f"(?:{gap}(?:{CURRENCY}|%))?"
+    signed = f"(?:{sign}?(?:{before})?|{before}{sign}){digits}{after}"
+    # Accountants put a negative amount in brackets.
+    bracketed = f"(?:{before})?[(](?:{before})?{digits}{after}[)]"
+    return f"(?:{signed}|{bracketed})"
+
+
+_ANY_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+
+
+def is_number(cell: object) -> bool:
+    if isinstance(cell, str):
+        return _ANY_NUMBER.fullmatch(cell.strip()) is not None
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
+
+
+def is_missing(cell: object) -> bool:
+    return isinstance(cell, str) and cell.strip().lower() in MISSING
+
+
+def is_blank(cell: object) -> bool:
+    return isinstance(cell, str) and not cell.strip()
