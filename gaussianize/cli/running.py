@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,7 +26,7 @@ Format = Literal["table", "json", "csv", "markdown", "latex"]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
 _QUIET_SECONDS = 1.0
-_LOG_SECONDS = 10.0
+_LOG_SECONDS = 5.0
 
 
 def new_app(name: str, summary: str) -> App:
@@ -121,21 +122,26 @@ def _watch(description: str, total: int) -> Iterator[progress.Advance]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(escape(description), total=total)
-    due = time.monotonic() + _QUIET_SECONDS
+    due = time.monotonic() + _LOG_SECONDS
 
     def advance(amount: int) -> None:
         nonlocal due
         bar.advance(task, amount)
-        if time.monotonic() < due:
-            return
-        due = time.monotonic() + _LOG_SECONDS
-        if bar.console.is_terminal:
-            bar.start()
-        else:
+        if not bar.console.is_terminal and time.monotonic() > due:
+            due = time.monotonic() + _LOG_SECONDS
             tell(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,}")
 
+    def appear() -> None:
+        if bar.console.is_terminal:
+            bar.start()
+
+    appearance = threading.Timer(_QUIET_SECONDS, appear)
+    appearance.daemon = True
+    appearance.start()
     try:
         yield advance
     finally:
+        appearance.cancel()
+        appearance.join()
         if bar.live.is_started:
             bar.stop()

@@ -1,0 +1,20 @@
+"""The `fewshot` command. Each subcommand imports what is heavy only when it runs."""
+
+from collections.abc import Sequence
+
+from fewshot import _advice
+from fewshot.cli import eval, extract, methods
+from gaussianize.cli.running import new_app, run, tell
+
+app = new_app("fewshot", "Classify images from a few examples, and compare the ways to do it.")
+app.command(extract.extract)
+app.command(eval.evaluate, name="eval")
+app.command(methods.methods)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return run(app, arguments)
+    except ModuleNotFoundError as error:
+        tell(f"error: {_advice(error)}")
+        return 2

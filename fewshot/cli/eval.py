@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from gaussianize.cli.running import Format, listed, names, show, tell
+from gaussianize.errors import InputError
+
+
+def evaluate(
+    novel: Path | None = None,
+    /,
+    *,
+    base: Path | None = None,
+    val: Path | None = None,
+    methods: str | None = None,
+    transforms: str | None = None,
+    ways: str = "5",
+    shots: str = "1,5",
+    queries: Annotated[list[str] | None, Parameter(json_list=False)] = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    options: Annotated[list[str] | None, Parameter(name="--set", json_list=False)] = None,
+    baseline: str | None = None,
+    disjoint: bool = False,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    format: Format = "table",
+) -> None:
+    """Compare few-shot methods on the same episodes.
+
+    Without NOVEL, this is a demonstration on scikit-learn's digits.
+
+    Example: fewshot eval novel.safetensors --base base.safetensors --baseline simpleshot
+
+    Parameters
+    ----------
+    novel
+        Features of the classes to test on: safetensors, .npz, a pickle, HDF5, Parquet or CSV.
+    base
+        Features of the base classes. Whatever is fitted across episodes is fitted on these.
+    val
+        Features of the validation classes, on which methods' options are then tuned.
+    methods
+        Names from `fewshot methods`, your own as module:Name, or all. By default
+        simpleshot,gs,dc,tp-vae, without dc if there is no --base.
+    transforms
+        gaussianize's transforms, most-normal or best-on-val. By default, each paper's own.
+    ways
+        Classes in an episode; a list runs each.
+    shots
+        Labelled examples of each class; a list runs each.
+    queries
+        15 for every class (the default), a count for each such as 20,20,10,10,15, or dirichlet:2.
+        Repeat the flag for several protocols.
+    episodes
+        Episodes for each row.
+    seed
+        Decides the episodes, and the methods' draws.
+    options
+        METHOD.OPTION=VALUE, such as gs.draws=0. Repeat the flag for several.
+    baseline
+        Add each row's paired difference from this method, and a verdict.
+    disjoint
+        Draw only episodes that share no image, as many as fit.
+    device
+        Where to compute.
+    output
+        A folder for the results of every episode, and the settings behind them.
+    format
+        How to print the table.
+    """
+    from fewshot.evaluation.comparison import evaluate
+    from fewshot.evaluation.results import FILE_NAME
+    from fewshot.reporting.tables import accuracy_view
+
+    table = evaluate(
+        novel,
+        base=base,
+        val=val,
+        methods=listed(methods),
+        transforms=names(transforms),
+        ways=_whole_numbers("--ways", ways),
+        shots=_whole_numbers("--shots", shots),
+        queries=queries or 15,
+        episodes=episodes,
+        seed=seed,
+        options=_options(options or []),
+        baseline=baseline,
+        disjoint=disjoint,
+        device=device,
+        output=output,
+    )
+    show(table, accuracy_view(table), format)
+    if output:
+        tell(f"Wrote {output / FILE_NAME}")
+
+
+def _whole_numbers(flag: str, text: str) -> list[int]:
+    try:
+        return [int(item) for item in text.split(",")]
+    except ValueError:
+        raise InputError(f"{flag} takes whole numbers such as 1,5, not {text!r}.") from None
+
+
+def _options(settings: list[str]) -> dict[str, dict[str, Any]]:
+    from fewshot.evaluation.contenders import canonical
+
+    options: dict[str, dict[str, Any]] = {}
+    for setting in settings:
+        key, _, text = setting.partition("=")
+        method, _, option = key.strip().rpartition(".")
+        if not (method and option and text):
+            raise InputError(
+                f"--set takes METHOD.OPTION=VALUE, such as gs.draws=0, not {setting!r}."
+            )
+        options.setdefault(canonical(method), {})[option] = _value(text.strip())
+    return options
+
+
+def _value(text: str) -> Any:
+    for read in (int, float, lambda word: json.loads(word.lower())):
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return text

@@ -1,0 +1,129 @@
+"""Opening the feature files that researchers already hold. Each is told by its content."""
+
+import os
+import pickle
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from safetensors import SafetensorError
+
+from fewshot.data import safe_pickle
+from fewshot.data.feature_tables import read_parquet, read_spreadsheet
+from fewshot.data.features import Features, read_features
+from gaussianize.errors import InputError, some_of
+
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError, MemoryError),
+    *(EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, SafetensorError),
+)
+_NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_feats", "all_labels")]
+
+
+def load_features(path: str | os.PathLike[str]) -> Features:
+    """Read safetensors, .npz, the field's pickles, HDF5, Parquet or CSV. No file's code runs."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Turn images into features with `fewshot extract`.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise InputError(f"{path} is empty. Extract or copy the features again.")
+    kind, read = _reader(path, start)
+    try:
+        return read(path)
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not {kind} of features ({error!s:.200}). Extract or "
+            "copy it again."
+        ) from None
+
+
+def _reader(path: Path, start: bytes) -> tuple[str, Callable[[Path], Features]]:
+    suffix = path.suffix.lower()
+    if start.startswith(b"PK") and suffix not in (".xlsx", ".ods"):
+        return "an archive", _read_archive
+    if start.startswith(b"PAR1\x15"):
+        return "a Parquet file", read_parquet
+    if start.startswith(b"\x89HDF"):
+        return "an HDF5 file", _read_hdf5
+    if start[5:9] == b"\0\0\0{":
+        return "a safetensors file", read_features
+    if start.startswith(b"\x80") or suffix in (".plk", ".pkl", ".pickle"):
+        return "a pickle", _read_pickle
+    if suffix in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"):
+        return "a table", read_spreadsheet
+    raise InputError(
+        f"{path} is not a feature file that can be read. Use safetensors, .npz with `features` and "
+        "`labels`, a pickle, HDF5, Parquet or CSV."
+    )
+
+
+def _read_archive(path: Path) -> Features:
+    with zipfile.ZipFile(path) as archive:
+        if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            return _from_named_arrays(path, _LazyArrays(archive, str(path)))
+    with path.open("rb") as file:
+        return _from_containers(path, safe_pickle.load_torch(file, str(path)))
+
+
+class _LazyArrays(dict[str, Any]):
+    """An .npz file. pandas hands NumPy its text as pickled objects, so those are read, safely."""
+
+    def __init__(self, archive: zipfile.ZipFile, source: str) -> None:
+        super().__init__({name.removesuffix(".npy"): name for name in archive.namelist()})
+        self._archive, self._source = archive, source
+
+    def __getitem__(self, name: str) -> Any:
+        with self._archive.open(super().__getitem__(name)) as member:
+            if np.lib.format.read_magic(member) == (1, 0):
+                _, _, dtype = np.lib.format.read_array_header_1_0(member)
+                if dtype.hasobject:
+                    return safe_pickle.load(member, self._source)
+            member.seek(0)
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _read_hdf5(path: Path) -> Features:
+    with h5py.File(path, "r") as file:
+        return _from_named_arrays(path, file)
+
+
+def _read_pickle(path: Path) -> Features:
+    with path.open("rb") as file:
+        return _from_containers(path, safe_pickle.load(file, str(path)))
+
+
+def _from_named_arrays(path: Path, arrays: Mapping[str, Any]) -> Features:
+    for features, labels in _NAMES:
+        if features in arrays:
+            # CloserLook pads its arrays with zeros, past `count` rows.
+            padded = features == "all_feats" and "count" in arrays
+            rows = slice(int(np.ravel(arrays["count"])[0]) if padded else None)
+            given = safe_pickle.as_array(arrays[labels])[rows] if labels in arrays else None
+            return Features(safe_pickle.as_array(arrays[features])[rows], given, name=str(path))
+    raise InputError(
+        f"{path} holds no array named `features`, only: {some_of(arrays) or 'nothing'}. Save it "
+        "with arrays named `features` and `labels`."
+    )
+
+
+def _from_containers(path: Path, content: Any) -> Features:
+    if isinstance(content, list | tuple) and len(content) == 4:
+        content = content[2]  # SimpleShot's: two base means, then features and logits by label.
+    if not isinstance(content, dict):
+        raise InputError(
+            f"{path} holds a {type(content).__name__}. Expected a dict from each label to its "
+            "features, or one with `concat_features` and `concat_labels`."
+        )
+    if any(features in content for features, _ in _NAMES):
+        return _from_named_arrays(path, content)
+    rows = [safe_pickle.as_array(row) for members in content.values() for row in members]
+    labels = [label for label, members in content.items() for _ in members]
+    return Features(rows, labels, name=str(path))

@@ -1,0 +1,122 @@
+"""Features kept as a table: a label column, and numeric columns or one column of vectors."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute, parquet
+
+from fewshot.data.features import Features
+from gaussianize.errors import DataWarning, InputError, some_of
+from gaussianize.tables.read import read_table
+
+_LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category", re.I)
+_IDENTIFIER = re.compile(r"id|index|row|unnamed: 0|__index_level_\d+__|.*[ _]id", re.I)
+
+
+def read_spreadsheet(path: Path) -> Features:
+    try:
+        table = read_table(path)
+        label = _label_column(path, list(table.cells), table.numeric_names)
+        numbers = table.numbers([name for name in table.numeric_names if name != label])
+    except InputError as error:
+        # The table reader's remedies are options of the other command.
+        cause = re.split(r"(?<=\.) (?=[^.]*--)", str(error))[0]
+        remedy = "" if cause == str(error) else " Mend the file, or save it as .npz."
+        raise InputError(cause + remedy) from None
+    numbers = numbers.dropna(axis="columns", how="all")
+    labels = table.cells[label].astype(str).str.strip().replace("", None) if label else None
+    for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
+        if gaps.any():
+            raise InputError(
+                f"{path}: column {name!r} is empty or NaN in row {gaps.idxmax()}. Fill the cell, "
+                "or drop the row."
+            )
+    columns = {name: column.to_numpy() for name, column in numbers.items()}
+    return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
+
+
+def read_parquet(path: Path) -> Features:
+    file = parquet.ParquetFile(path)
+    types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
+    numeric = [name for name, kind in types.items() if _is_number(kind)]
+    vectors = [
+        name for name, kind in types.items() if _is_number(getattr(kind, "value_type", None))
+    ]
+    vectors = [name for name in vectors if not pa.types.is_dictionary(types[name])]
+    label = _label_column(path, list(types), numeric + vectors)
+    labels = file.read([label]).column(0).to_pandas().astype(object) if label else None
+    if not vectors:
+        if any(pa.types.is_struct(kind) for kind in types.values()):
+            raise InputError(
+                f"{path} holds images. Turn them into features with `fewshot extract`."
+            )
+        columns = {
+            name: file.read([name]).column(0).to_numpy() for name in numeric if name != label
+        }
+        return _from_columns(path, columns, labels, [name for name in types if name != label])
+    if len(vectors) > 1 and "embedding" not in vectors:
+        raise InputError(f"{path} has several columns of vectors. Name one `embedding`.")
+
+    features, done = np.empty((0, 0), np.float32), 0
+    for batch in file.iter_batches(4096, columns=["embedding" if len(vectors) > 1 else vectors[0]]):
+        widths = compute.list_value_length(batch[0]).fill_null(0).to_numpy()
+        if not done:
+            features = np.empty((file.metadata.num_rows, widths[0]), np.float32)
+        if (odd := widths != features.shape[1]).any():
+            raise InputError(
+                f"{path} is ragged: row {done + odd.argmax()} has {widths[odd][0]} numbers, and "
+                f"row 0 has {features.shape[1]}. Give every image one width."
+            )
+        flat = batch[0].flatten().to_numpy(zero_copy_only=False)
+        features[done : done + len(batch)] = flat.reshape(len(batch), features.shape[1])
+        done += len(batch)
+    return Features(features, None if labels is None else labels.tolist(), name=str(path))
+
+
+def _is_number(kind: Any) -> bool:
+    return kind is not None and bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _label_column(path: Path, names: Sequence[str], numeric: Sequence[str]) -> str | None:
+    """The column named like a label, or else the only one of text."""
+    for candidates in (
+        [name for name in names if name.lower() in ("label", "class_name")],
+        [name for name in names if _LABEL.fullmatch(name)],
+        sorted(set(names) - set(numeric)),
+    ):
+        if len(candidates) > 1:
+            raise InputError(
+                f"{path}: the labels could be in any of {some_of(candidates)}. Name just one of "
+                "them `label`."
+            )
+        if candidates:
+            return candidates[0]
+    return None
+
+
+def _from_columns(
+    path: Path, numeric: dict[str, NDArray[Any]], labels: Any, names: Sequence[str]
+) -> Features:
+    # A row number would give the class away in a file that is sorted by it.
+    kept = [
+        name
+        for name, values in numeric.items()
+        if not _IDENTIFIER.fullmatch(name) and not _counts_rows(values)
+    ]
+    if left := sorted(set(names) - set(kept)):
+        message = f"{path}: left out {some_of(map(repr, left))}, as text, empty or an identifier."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    features = np.stack([numeric[name] for name in kept], 1) if kept else np.empty(0)
+    return Features(features, None if labels is None else labels.tolist(), name=str(path))
+
+
+def _counts_rows(values: NDArray[Any]) -> bool:
+    distinct = len(values) > 2 and np.ptp(values) == len(values) - 1
+    return bool(distinct and (np.diff(np.sort(values)) == 1).all())

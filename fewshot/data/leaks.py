@@ -1,0 +1,48 @@
+"""Whether the novel classes are really new to the backbone and to the base features."""
+
+import re
+
+from fewshot.data.features import Features
+from gaussianize.errors import counted, some_of
+
+
+def pretraining_leak(features: Features) -> str:
+    """The caveat that goes with any accuracy on these features; empty if there is none."""
+    source = features.provenance
+    # Class names can be anything, so the weaker caveat stands wherever ImageNet is not recognised.
+    from_imagenet = "imagenet" in re.sub(r"[\W_]", "", source.images.lower()) or all(
+        re.fullmatch(r"n\d{8}", name) for name in features.classes
+    )
+    if source.pretrained_on == "ImageNet" and from_imagenet:
+        return (
+            f"Leak: {source.backbone} was pretrained on ImageNet, which holds these classes. The "
+            "accuracy is not comparable with published few-shot figures."
+        )
+    if source.pretrained_on == "ImageNet":
+        return f"{source.backbone} was pretrained on ImageNet, and may have seen these classes."
+    if source.pretrained_on and from_imagenet:
+        return (
+            f"Possible leak: {source.backbone} may have been pretrained on these ImageNet classes."
+        )
+    return ""
+
+
+def mismatches(novel: Features, other: Features | None) -> list[str]:
+    """What is suspect about using `other` as the base or the validation set of `novel`."""
+    if other is None:
+        return []
+    found = []
+    if shared := sorted(set(novel.classes) & set(other.classes)):
+        numbered = all(name.isdigit() for name in shared)
+        found.append(
+            f"{other.name} and {novel.name} share {counted(len(shared), 'class')} "
+            f"({some_of(shared, 3)}), so those are not novel"
+            + (", unless each file numbers its classes afresh." if numbered else ".")
+        )
+    first, second = other.provenance.backbone, novel.provenance.backbone
+    if first and second and first.removeprefix("timm/") != second.removeprefix("timm/"):
+        found.append(
+            f"{other.name} and {novel.name} come from different backbones ({first} and {second}), "
+            "so their features are not comparable."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Drawing episodes, running methods on them, and the statistics of the outcome."""

@@ -1,0 +1,79 @@
+"""BAVARDAGE: variational Bayes in a space whitened by the base classes' within-class scatter."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Count, Grid, Method, Positive, centred_unit
+from fewshot.methods.soft_kmeans import soft_kmeans
+from fewshot.solvers.geometry import TINY, nearness, span_basis
+from gaussianize.errors import InputError
+
+_KMEANS_TEMPERATURE, _KMEANS_ROUNDS = 10.0, 5
+# The strengths of the priors on the centres and on the class shares.
+_CENTRE_PRIOR, _SHARE_PRIOR = 10.0, 2.0
+
+
+@dataclass(frozen=True)
+class Bavardage(Method):
+    """The scatter is a sum, so the best `clip` and `temperature` depend on the base classes' size.
+    The authors' code has 5 and 4, which suit their CUB features and collapse on others.
+    """
+
+    paper = "Hu, Pateux and Gripon 2023"
+    transductive = True
+    needs_base = True
+    grid: ClassVar[Grid] = {"clip": (2.0, 5.0, 1.0), "temperature": (50.0, 4.0, 15.0)}
+
+    clip: Positive = 2.0
+    temperature: Positive = 50.0
+    steps: Count = 5
+    balanced: bool = False
+
+    @property
+    def assumes_balance(self) -> bool:
+        return self.balanced
+
+    def prepare(self, base: Base | None) -> Classify:
+        if base is None:
+            raise InputError("bavardage whitens by the base classes, so it needs base features.")
+        normalise = centred_unit(base)
+        dim = base.features.shape[1]
+        shape, sizes = base.features.new_zeros(dim, dim, dtype=torch.float64), []
+        for members in map(normalise, base.classes()):
+            centred = (members - members.mean(0)).double()
+            scatter = centred.T @ centred
+            sizes.append(torch.linalg.matrix_norm(scatter))
+            shape += scatter / sizes[-1].clamp_min(TINY)
+        within = shape / len(sizes) * torch.stack(sizes).mean()
+        within.diagonal().add_(1e-6)
+        classify = partial(self._classify, torch.linalg.inv(within))
+        return lambda episodes: classify(episodes.map(normalise))
+
+    def _classify(self, precision: Tensor, episodes: Episodes) -> Scores:
+        points, supports = episodes.points(), episodes.support.shape[1]
+        whitened = self._whiten(points, precision)
+        logits = soft_kmeans(points, episodes.one_hot, _KMEANS_TEMPERATURE, _KMEANS_ROUNDS)
+        for _ in range(self.steps):
+            memberships = torch.cat([episodes.one_hot, logits.softmax(1)], 2)
+            counts = memberships.sum(2, keepdim=True)
+            centres = memberships @ whitened / (_CENTRE_PRIOR + counts)
+            logits = self.temperature * nearness(centres, whitened[:, supports:])
+            logits -= (episodes.ways - 1) / (2 * (_CENTRE_PRIOR + counts))
+            if not self.balanced:
+                logits += torch.digamma(_SHARE_PRIOR + counts - episodes.shots)
+        return logits.mT
+
+    def _whiten(self, points: Tensor, precision: Tensor) -> Tensor:
+        """Coordinates in the task's span, each stretched by its precision's root up to `clip`."""
+        _, count, dim = points.shape
+        # With as many points as dimensions the span is everything, and alike in all episodes.
+        basis = span_basis(points if count < dim else points[:1]).double()
+        precisions, axes = torch.linalg.eigh(basis @ precision @ basis.mT)
+        stretch = precisions.clamp_min(0).sqrt().clamp_max(self.clip)
+        whitener: Tensor = basis.mT @ (axes * stretch[:, None])
+        return points @ whitener.to(points.dtype)

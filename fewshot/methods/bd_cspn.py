@@ -1,0 +1,54 @@
+"""BD-CSPN: prototypes rectified by the queries' pseudo-labels, as Veilleux et al. run it."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, Positive, centred_unit
+from fewshot.solvers.geometry import lengths, nearness, unit
+
+
+@dataclass(frozen=True)
+class BDCSPN(Method):
+    paper = "Liu, Song and Qin 2020"
+    transductive = True
+
+    temperature: Positive = 10.0
+
+    @property
+    def centres_on_base(self) -> bool:
+        return True
+
+    def prepare(self, base: Base | None) -> Classify:
+        normalise = centred_unit(base)
+
+        def classify(episodes: Episodes) -> Scores:
+            episodes = episodes.map(normalise)
+            prototypes = rectified(episodes, shifted_query(episodes), self.temperature)
+            return 2 * nearness(prototypes, episodes.query).mT
+
+        return lambda episodes: episodes.in_parts(classify)
+
+
+def shifted_query(episodes: Episodes) -> Float[Tensor, "episode query dim"]:
+    """The queries, moved so that their mean is the support's."""
+    shift = episodes.support.mean(1, keepdim=True) - episodes.query.mean(1, keepdim=True)
+    return episodes.query + shift
+
+
+def rectified(
+    episodes: Episodes, query: Tensor, temperature: float
+) -> Float[Tensor, "episode way dim"]:
+    """Each point joins its nearest class, weighted by its confidence. An empty class stays put."""
+    means = episodes.class_means()
+    directions = temperature * unit(means)
+    sums, counts = torch.zeros_like(means), torch.zeros_like(episodes.shots)
+    for points in (episodes.support, query):
+        confidence = (directions @ points.mT).div_(lengths(points).mT).softmax(1)
+        members = confidence == confidence.amax(1, keepdim=True)
+        sums.baddbmm_(confidence.mul_(members), points)
+        counts += members.sum(2, keepdim=True)
+    return torch.where(counts > 0, sums / counts.clamp_min(1), means)

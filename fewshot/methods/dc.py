@@ -1,0 +1,91 @@
+"""Distribution Calibration: draws about each support point, shaped by its nearest base classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, ClassVar, Literal
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fewshot.episodes import Episodes
+from fewshot.methods.base import Base, Count, Grid, Range
+from fewshot.methods.sampling import Augmented, SamplingMethod
+from gaussianize.errors import InputError
+
+
+@dataclass(frozen=True)
+class DistributionCalibration(SamplingMethod):
+    paper = "Yang, Liu and Xu 2021"
+    transform = "tukey"
+    needs_base = True
+    grid: ClassVar[Grid] = {"alpha": (0.21, 0.0), "c": (1.0, 0.1, 0.01)}
+
+    draws: Count = 750
+    """For each class, shared equally among its support points."""
+    neighbours: Annotated[int, Range("a whole number of 1 or more", lambda n: n >= 1)] = 2
+    base_statistics: Literal["auto", "raw", "transformed"] = "auto"
+    """`auto` leaves them untransformed under `tukey`, as the authors do, and only then."""
+
+    def augmenter(self, base: Base | None) -> Callable[[Episodes], Augmented]:
+        if base is None:
+            raise InputError("dc borrows the base classes' statistics, so it needs base features.")
+        as_authors = self.base_statistics == "auto" and base.transform == "tukey"
+        raw = as_authors or self.base_statistics == "raw"
+        means, factors = zip(*map(_statistics, base.classes(transformed=not raw)), strict=True)
+        if len(means) < self.neighbours:
+            raise InputError(
+                f"dc borrows from {self.neighbours} base classes, but there are {len(means)}. Give "
+                "more base classes, or lower dc.neighbours."
+            )
+        return partial(self._augment, torch.stack(means), factors)
+
+    def _augment(
+        self, base_means: Tensor, factors: tuple[Tensor, ...], episodes: Episodes
+    ) -> Augmented:
+        support, filled = episodes.by_class()
+        count, ways, places, dim = support.shape
+        # The intercept is free, so moving the origin changes nothing but the rounding.
+        origin = episodes.support.mean(1, keepdim=True)
+        distances = torch.cdist(support.flatten(1, 2) - origin, base_means - origin)
+        nearest = distances.topk(self.neighbours, largest=False).indices.view(
+            count, ways, places, -1
+        )
+        means = (support + base_means[nearest].sum(3)) / (self.neighbours + 1) - origin[:, None]
+
+        points = support.new_zeros(count, dim, ways, places + self.draws)
+        points[..., :places] = (support - origin[:, None]).permute(0, 3, 1, 2)
+        shots, borrowed = filled.sum(2), nearest.tolist()
+        for episode, generator in enumerate(episodes.generators()):
+            for way, shot_count in enumerate(shots[episode].tolist()):
+                each = self.draws // shot_count
+                for shot in range(shot_count if each else 0):
+                    own = [factors[neighbour] for neighbour in borrowed[episode][way][shot]]
+                    draws = self._draw(means[episode, way, shot], own, each, generator)
+                    points[episode, :, way].narrow(1, places + shot * each, each).copy_(draws)
+
+        drawn = (
+            torch.arange(self.draws, device=shots.device) < (self.draws // shots * shots)[..., None]
+        )
+        return Augmented(points, torch.cat([filled, drawn], 2), (episodes.query - origin).mT)
+
+    def _draw(
+        self, mean: Tensor, factors: list[Tensor], count: int, generator: torch.Generator
+    ) -> Float[Tensor, "dim draw"]:
+        """From the normal whose covariance is the mean of the factors', plus alpha everywhere."""
+        ranks = [len(factor) for factor in factors]
+        noise = torch.randn(1 + sum(ranks), count, generator=generator).to(mean)
+        draws = mean[:, None].add(noise[0], alpha=self.alpha**0.5)
+        for factor, rows in zip(factors, noise[1:].split(ranks), strict=True):
+            draws.addmm_(factor.T, rows, alpha=len(factors) ** -0.5)
+        return draws
+
+
+def _statistics(members: Float[Tensor, "member dim"]) -> tuple[Tensor, Float[Tensor, "rank dim"]]:
+    """A class's mean, and a factor F of its covariance F'F with no more rows than it needs."""
+    mean = members.mean(0)
+    factor = (members - mean) / max(len(members) - 1, 1) ** 0.5
+    if len(factor) > factor.shape[1]:
+        factor = torch.linalg.qr(factor, mode="r").R
+    return mean, factor

@@ -1,0 +1,43 @@
+"""The label propagation of TPN, with a kernel width from the data in place of a learned one."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Count, Fraction, Grid, Method, Positive
+from fewshot.solvers.centres import with_queries
+from fewshot.solvers.geometry import TINY, squared_distances
+
+
+@dataclass(frozen=True)
+class LabelPropagation(Method):
+    paper = "Liu et al. 2019"
+    transductive = True
+    grid: ClassVar[Grid] = {"width": (0.2, 0.05, 0.1, 0.15, 0.25, 0.3, 0.5)}
+
+    width: Positive = 0.2
+    """The kernel is exp(-d^2 / (width * the mean d^2 over the graph's edges))."""
+    neighbours: Count = 20
+    """Each point's own included."""
+    alpha: Fraction = 0.99
+
+    def prepare(self, base: Base | None) -> Classify:
+        return self._classify
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        supports, queries = episodes.support.shape[1], episodes.query.shape[1]
+        distances = squared_distances(episodes.unit_points())
+        count = max(min(self.neighbours, supports + queries), 1)
+        # By distance rather than by position, so that ties are kept whatever the order.
+        near = distances <= distances.kthvalue(count, keepdim=True).values
+        edges = near | near.mT
+        typical = (distances * edges).sum((1, 2), keepdim=True) / edges.sum((1, 2), keepdim=True)
+        affinity = distances.div_(-self.width * typical.clamp_min(TINY)).exp_().mul_(edges)
+
+        scale = affinity.sum(2, keepdim=True).rsqrt()
+        system = affinity.mul_(scale).mul_(scale.mT).mul_(-self.alpha)
+        system.diagonal(dim1=1, dim2=2).add_(1)
+        labels = with_queries(episodes.one_hot, queries).mT
+        return torch.cholesky_solve(labels, torch.linalg.cholesky_ex(system).L)[:, supports:]

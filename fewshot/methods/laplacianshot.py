@@ -1,0 +1,68 @@
+"""LaplacianShot: the nearest prototype, with neighbouring queries drawn to the same label."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Count, Grid, Method, Weight, centred_unit
+from fewshot.methods.bd_cspn import BDCSPN, rectified, shifted_query
+from fewshot.solvers.geometry import lengths, nearness, squared_distances
+
+
+@dataclass(frozen=True)
+class LaplacianShot(Method):
+    paper = "Ziko et al. 2020"
+    transductive = True
+    grid: ClassVar[Grid] = {"lambda_": (0.1, 0.3, 0.5, 0.7, 0.8, 1.0, 1.2, 1.5)}
+
+    lambda_: Weight | None = None
+    """By default 0.7 at one shot and 0.3 with more, as tuned for a ResNet-18 on mini-ImageNet."""
+    neighbours: Count = 2
+    """Other queries that each is tied to. The authors' k = 3 counts the query itself."""
+    rectify: bool = True
+    steps: Count = 20
+
+    @property
+    def centres_on_base(self) -> bool:
+        return True
+
+    def prepare(self, base: Base | None) -> Classify:
+        normalise = centred_unit(base)
+        return lambda episodes: episodes.in_parts(lambda part: self._classify(part.map(normalise)))
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        query, prototypes = episodes.query, episodes.class_means()
+        if self.rectify:
+            query = shifted_query(episodes)
+            prototypes = rectified(episodes, query, BDCSPN.temperature)
+        costs = lengths(query).square().mT - 2 * nearness(prototypes, query)
+        one_shot = episodes.support.shape[1] == episodes.ways
+        strength = (0.7 if one_shot else 0.3) if self.lambda_ is None else self.lambda_
+        ties = strength * self._neighbours(query)
+
+        logits = -costs
+        pulled = torch.baddbmm(costs, logits.softmax(1), ties.mT, beta=-1)
+        energy = costs.new_full((len(costs), 1, 1), torch.inf)
+        running = torch.ones_like(energy, dtype=torch.bool)
+        for step in range(self.steps):
+            logits = torch.where(running, pulled, logits)
+            logs = logits.log_softmax(1)
+            assignments = logs.exp()
+            pulled = torch.baddbmm(costs, assignments, ties.mT, beta=-1)
+            earlier, energy = energy, (assignments * (logs - pulled)).sum((1, 2), keepdim=True)
+            if step > 1:
+                running &= (energy - earlier).abs() > 1e-6 * earlier.abs()
+                if not running.any():
+                    break
+        return logits.mT
+
+    def _neighbours(self, query: Tensor) -> Float[Tensor, "episode query other"]:
+        distances = squared_distances(query)
+        distances.diagonal(dim1=1, dim2=2).fill_(torch.inf)
+        count = min(self.neighbours, query.shape[1] - 1)
+        nearest = distances.topk(count, largest=False, sorted=False).indices
+        return torch.zeros_like(distances).scatter_(2, nearest, 1.0)

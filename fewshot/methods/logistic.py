@@ -1,0 +1,26 @@
+"""Logistic regression on the normalised support."""
+
+from dataclasses import dataclass
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, Positive
+from fewshot.solvers.geometry import span_basis, unit
+from fewshot.solvers.logistic import logistic_scores
+
+
+@dataclass(frozen=True)
+class Logistic(Method):
+    paper = "Tian et al. 2020"
+
+    c: Positive = 1.0
+
+    def prepare(self, base: Base | None) -> Classify:
+        return self._classify
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        episodes = episodes.map(unit)
+        basis = span_basis(episodes.support)
+        # Unit vectors give small margins, so the fit is taken further than float32 would allow.
+        support, query = ((basis @ each.mT).double() for each in (episodes.support, episodes.query))
+        scores = logistic_scores(support, episodes.one_hot.double(), query, self.c, tolerance=1e-10)
+        return scores.mT.to(basis.dtype)

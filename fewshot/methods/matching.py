@@ -1,0 +1,22 @@
+"""The head of Matching Networks, without the LSTMs: attention over the support by cosine."""
+
+from dataclasses import dataclass
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, Positive
+from fewshot.solvers.geometry import lengths, unit
+
+
+@dataclass(frozen=True)
+class Matching(Method):
+    paper = "Vinyals et al. 2016"
+
+    temperature: Positive = 100.0
+
+    def prepare(self, base: Base | None) -> Classify:
+        return lambda episodes: episodes.in_parts(self._classify)
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        cosines = (unit(episodes.support) @ episodes.query.mT).div_(lengths(episodes.query).mT)
+        attention = cosines.clamp_min_(0).mul_(self.temperature).softmax(1)
+        return (episodes.one_hot @ attention).mT

@@ -1,0 +1,25 @@
+"""The head of Prototypical Networks: the nearest class mean of the raw features."""
+
+from dataclasses import dataclass
+
+import torch
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method
+
+
+@dataclass(frozen=True)
+class ProtoNet(Method):
+    paper = "Snell et al. 2017"
+
+    def prepare(self, base: Base | None) -> Classify:
+        return _classify
+
+
+def _classify(episodes: Episodes) -> Scores:
+    # Measured from their own mean, the prototypes keep their digits under a large common offset.
+    prototypes = episodes.class_means()
+    middle = prototypes.mean(1, keepdim=True)
+    offsets = prototypes - middle
+    bias = (offsets * (prototypes + middle)).sum(2, keepdim=True)
+    return torch.baddbmm(bias, offsets, episodes.query.mT, beta=-1, alpha=2).mT

@@ -1,0 +1,31 @@
+"""SimpleShot: the nearest class mean, after centring and normalising."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, centred_unit
+from fewshot.methods.protonet import ProtoNet
+from fewshot.solvers.geometry import nearness
+
+
+@dataclass(frozen=True)
+class SimpleShot(Method):
+    paper = "Wang et al. 2019"
+
+    normalization: Literal["cl2n", "l2n", "un"] = "cl2n"
+
+    @property
+    def centres_on_base(self) -> bool:
+        return self.normalization == "cl2n"
+
+    def prepare(self, base: Base | None) -> Classify:
+        if self.normalization == "un":
+            return ProtoNet().prepare(base)
+        normalise = centred_unit(base if self.centres_on_base else None)
+
+        def classify(episodes: Episodes) -> Scores:
+            episodes = episodes.map(normalise)
+            return 2 * nearness(episodes.class_means(), episodes.query).mT
+
+        return lambda episodes: episodes.in_parts(classify)

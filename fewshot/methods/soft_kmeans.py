@@ -1,0 +1,49 @@
+"""Soft k-means from the support's means, as in EASY."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Count, Grid, Method, Positive
+from fewshot.solvers.centres import centres_among, move_to_means, with_queries
+from fewshot.solvers.geometry import lengths
+
+
+@dataclass(frozen=True)
+class SoftKMeans(Method):
+    paper = "Bendou et al. 2022"
+    transductive = True
+    grid: ClassVar[Grid] = {"temperature": (5.0, 2.5, 10.0, 20.0)}
+
+    temperature: Positive = 5.0
+    steps: Count = 30
+
+    def prepare(self, base: Base | None) -> Classify:
+        return self._classify
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        points = episodes.points()
+        points -= points.mean(1, keepdim=True)
+        points /= lengths(points)
+        return soft_kmeans(points, episodes.one_hot, self.temperature, self.steps).mT
+
+
+def soft_kmeans(
+    points: Float[Tensor, "episode point dim"],
+    one_hot: Float[Tensor, "episode way support"],
+    temperature: float,
+    rounds: int,
+) -> Float[Tensor, "episode way query"]:
+    """The logits of the queries' memberships in the last round. The support comes first."""
+    supports = one_hot.shape[2]
+    start = with_queries(one_hot / one_hot.sum(2, keepdim=True), points.shape[1] - supports)
+    centres = centres_among(points, start)
+    logits = 2 * temperature * centres.nearness()[:, :, supports:]
+    for _ in range(rounds - 1):
+        move_to_means(centres, torch.cat([one_hot, logits.softmax(1)], 2))
+        logits = 2 * temperature * centres.nearness()[:, :, supports:]
+    return logits

@@ -1,0 +1,28 @@
+"""A linear SVM on the normalised support, with each dimension standardised."""
+
+from dataclasses import dataclass
+
+import torch
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, Positive
+from fewshot.solvers.geometry import span_basis, unit
+from fewshot.solvers.svm import svm_scores
+
+
+@dataclass(frozen=True)
+class SVM(Method):
+    paper = "Tian et al. 2020"
+
+    c: Positive = 1.0
+
+    def prepare(self, base: Base | None) -> Classify:
+        return self._classify
+
+    def _classify(self, episodes: Episodes) -> Scores:
+        episodes = episodes.map(unit)
+        std, mean = torch.std_mean(episodes.support, dim=1, correction=0, keepdim=True)
+        episodes = episodes.map(lambda points: (points - mean) / torch.where(std > 1e-12, std, 1))
+        basis = span_basis(episodes.support)
+        episodes = episodes.map(lambda points: points @ basis.mT)
+        return svm_scores(*episodes.by_class(), episodes.query.mT, self.c).mT
