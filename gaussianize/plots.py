@@ -1,5 +1,6 @@
 """A sample drawn against the normal of the same mean and standard deviation."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -79,7 +80,9 @@ def panels(samples: Sequence[tuple[str, Floats]]) -> Figure:
         plot_kde(sample, density)
         plot_qq(sample, quantiles)
         distance = wasserstein_to_normal(sample, scaled=True)
-        row.suptitle(f"{title} (scaled distance {distance:.3f})", parse_math=False, wrap=True)
+        # Matplotlib's own wrapping would read dollar signs as maths.
+        lines = textwrap.fill(f"{title} (scaled distance {distance:.3f})", 90, max_lines=3)
+        row.suptitle(lines, parse_math=False)
     sns.despine(figure)
     return figure
 

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gaussianize.obstacles import hopeless
 from gaussianize.plots import panels
 from gaussianize.progress import track
 from gaussianize.samples import present
 from gaussianize.scores import wasserstein_to_normal
-from gaussianize.selection import fit_in_own_unit, hopeless
+from gaussianize.selection import fit_in_own_unit
 from gaussianize.tables.render import cell_text, lambda_text
 from gaussianize.transforms import named_transforms
 

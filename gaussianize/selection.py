@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaussianize.errors import InputError, counted
-from gaussianize.samples import Floats, thinned, ties
+from gaussianize.obstacles import FEWEST_JUDGED, hopeless
+from gaussianize.samples import Floats, thinned
 from gaussianize.scores import normal_noise, wasserstein_to_normal
 from gaussianize.transforms import TRANSFORMS, named_transforms
 from gaussianize.transforms.base import FLATTENS, ColumnWise, Transform
@@ -18,9 +19,6 @@ from gaussianize.transforms.policy import OutOfRange
 _FOLDS = 5
 # Longer columns are judged on this many evenly spaced quantiles. Finer differences cannot be seen.
 _MOST_JUDGED = 10_000
-_FEWEST_JUDGED = 5
-_FEW_DISTINCT = 10
-_LARGE_ATOM = 0.2
 # One normal sample in a thousand is this many times the 95th percentile from normal.
 _BEYOND_DOUBT = 1.45
 _NEAR_BEST = 1.1
@@ -39,7 +37,7 @@ class Choice:
 def choose(ordered: Floats, candidates: Sequence[Transform], seed: int) -> Choice:
     """The simplest candidate within noise of the best, for a sorted column without gaps."""
     caution = hopeless(ordered)
-    if len(ordered) < _FEWEST_JUDGED or ordered[0] == ordered[-1]:
+    if len(ordered) < FEWEST_JUDGED or ordered[0] == ordered[-1]:
         return Choice(Identity(standardize=True), {}, {}, caution)
 
     sample = thinned(ordered, _MOST_JUDGED)
@@ -61,28 +59,6 @@ def choose(ordered: Floats, candidates: Sequence[Transform], seed: int) -> Choic
     good = [each for each in pool if held_out[each.name] <= max(noise, _NEAR_BEST * best)]
     simplest = min(good, key=lambda each: list(TRANSFORMS).index(each.name), default=None)
     return Choice(simplest, held_out, reasons, caution)
-
-
-def hopeless(ordered: Floats) -> str:
-    """Why no increasing map can make this sorted column normal; empty if one might."""
-    if not len(ordered):
-        return "no values to fit"
-    if ordered[0] == ordered[-1]:
-        return "constant, so no transform can make it normal"
-    if len(ordered) < _FEWEST_JUDGED:
-        return f"only {len(ordered)} values, too few to judge"
-    distinct, counts = ties(ordered)
-    faults = []
-    if has_few_values(len(distinct), len(ordered)):
-        faults.append(f"only {len(distinct)} distinct values")
-    if counts.max() >= max(_LARGE_ATOM * len(ordered), _FEWEST_JUDGED):
-        percent, atom = 100 * counts.max() // len(ordered), distinct[counts.argmax()]
-        faults.append(f"{percent}% of the values are tied at {atom:g}")
-    return f"{' and '.join(faults)}, so no transform can make it normal" if faults else ""
-
-
-def has_few_values(distinct: int, size: int) -> bool:
-    return distinct <= max(min(_FEW_DISTINCT, size // 2), 1)
 
 
 def require_domain(transform: Transform, ordered: Floats) -> None:

@@ -200,7 +200,7 @@ def _run_row(row: Row, splits: Splits) -> None:
 
 
 def _against_baseline(rows: Sequence[Row], baseline: str) -> pd.DataFrame:
-    """Each row against the baseline's on the same episodes, with the same transform if it has it."""
+    """Each row against the baseline on the same episodes, with the same transform if it has it."""
     differences = {}
     for index, row in enumerate(rows):
         rivals = [r for r in rows if r.contender.name == baseline and r.tasks is row.tasks]

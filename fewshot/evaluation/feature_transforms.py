@@ -88,8 +88,8 @@ def fit_feature_transform(name: str, base: Features | None, lowest: float) -> Fe
 def most_normal(base: Features, fitted: Callable[[str], FeatureTransform]) -> tuple[str, float]:
     """Of Table 1's five, the lowest scaled distance on the base, over the dimensions that vary."""
     # Every transform keeps order, so the dimensions are sorted once, and long ones thinned.
-    ordered = np.stack([thinned(np.sort(column), 10_000) for column in base.features.T], 1)
-    ordered = ordered.astype(np.float32)
+    sorted_columns = (np.sort(column).astype(float) for column in base.features.T)
+    ordered = np.stack([thinned(each, 10_000) for each in sorted_columns], 1).astype(np.float32)
     varying = ordered[0] < ordered[-1]
     if not varying.any():
         raise InputError(f"Every dimension of {base.name} is constant. Extract the features again.")

@@ -50,7 +50,9 @@ class SamplingMethod(Method):
                 ).mT
             classes = torch.eye(episodes.ways, device=points.device, dtype=points.dtype)
             targets = (classes[:, :, None] * present[:, None]).flatten(2)
-            return logistic_scores(points.flatten(2), targets, query, self.c, tolerance=1e-4).mT
+            # The loss is a sum, so with few points it has to be taken further.
+            tolerance = 1e-4 * min(targets.shape[2] / 500, 1)
+            return logistic_scores(points.flatten(2), targets, query, self.c, tolerance).mT
 
         def classify_in_parts(episodes: Episodes) -> Scores:
             points = episodes.support.shape[1] + episodes.ways * self.draws

@@ -88,7 +88,8 @@ def _transformed(
     """One named transform is drawn by its raw formula; a chosen one, as `apply` would write it."""
     from contextlib import suppress
 
-    from gaussianize.selection import choose, fit_in_own_unit, hopeless, require_domain
+    from gaussianize.obstacles import hopeless
+    from gaussianize.selection import choose, fit_in_own_unit, require_domain
     from gaussianize.transforms.base import unstandardized
 
     if not len(ordered) or ordered[0] == ordered[-1]:

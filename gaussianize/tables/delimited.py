@@ -66,7 +66,8 @@ def _decode(source: str, raw: bytes, encoding: str | None) -> tuple[str, str]:
 
 def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
     # Spaces are part of the text, unless they stand before an opening quote.
-    spaced = f'{separator} "' in text[:_SAMPLE_CHARACTERS]
+    unquoted = re.sub(r'"[^"]*"', '"', text[:_SAMPLE_CHARACTERS])
+    spaced = f'{separator} "' in unquoted
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)
 

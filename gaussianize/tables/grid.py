@@ -27,14 +27,18 @@ def find_header(rows: Sequence[Row]) -> int | None:
     if not numeric:
         return next((index for index, row in enumerate(kinds) if any(row)), None)
 
-    candidates = []
+    candidates: list[tuple[int, int, int, int]] = []
+    fewest_words = 1
     for index, row in enumerate(kinds):
         over_numbers = [kind for at, kind in enumerate(row) if at in numeric]
         words, numbers = over_numbers.count(-1), over_numbers.count(1)
         filled = len(row) - row.count(0)
         if numbers > words and (2 * numbers > len(numeric) or 2 * filled > width):
-            break
-        if words >= max(numbers, 1):
+            if candidates or filled == width:
+                break
+            # Either data with gaps, or a title such as "Sales, 2024" if a plain header follows.
+            fewest_words = len(numeric)
+        elif words >= max(numbers, fewest_words):
             # Of two such rows, the header is the one below a title, or above a row of units.
             opens_block = index == 0 or not any(kinds[index - 1])
             candidates.append((words, filled, index if opens_block else -index, index))

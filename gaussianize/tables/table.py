@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gaussianize.errors import DataWarning, InputError, some_of, unknown_name
+from gaussianize.obstacles import has_few_values
 from gaussianize.progress import track
-from gaussianize.selection import has_few_values
 from gaussianize.tables.delimited import Dialect
 from gaussianize.tables.numbers import Cells
 from gaussianize.tables.options import ReadOptions
@@ -53,6 +53,11 @@ class Table:
         """The mark for numbers written back. Without fractions, semicolons imply a comma."""
         marks = {self._given_decimal} if self._given_decimal else self._marks_seen
         return "," if marks == {","} or (not marks and self._separator == ";") else "."
+
+    def decimal_of(self, name: str) -> str:
+        """A column keeps its own mark, even where others in the file differ."""
+        own = self._columns[name].witnesses
+        return min(own) if len(own) == 1 else self.decimal
 
     def matches(self, name: str) -> list[str]:
         """The column of this very name, or else those that differ only in case and spacing."""

@@ -51,9 +51,9 @@ def as_text(table: Table, changed: pd.DataFrame, separator: str | None = None) -
         )
         # A gap keeps its spelling. A value that was made missing is left empty.
         gaps = cells[name].where(table.numbers([name])[name].isna(), "")
-        cells[name] = (
-            text.astype(str).str.replace(".", decimal, regex=False).where(values.notna(), gaps)
-        )
+        mark = table.decimal_of(name) if table.dialect else "."
+        text = text.astype(str).str.replace(".", mark, regex=False)
+        cells[name] = text.where(values.notna(), gaps)
     text = cells.to_csv(index=False, sep=dialect.separator, lineterminator=dialect.line_end)
     return bytes(text.encode(dialect.encoding))
 

@@ -1,14 +1,15 @@
 """Normal scores of the ranks: always normal in sample, ties apart, but it has no formula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from gaussianize.errors import InputError
+from gaussianize.obstacles import hopeless
 from gaussianize.samples import Floats, in_order, ties
 from gaussianize.transforms.base import Transform
-from gaussianize.transforms.curve import Curve
+from gaussianize.transforms.curve import ColumnFit, Curve
 from gaussianize.transforms.policy import OutOfRange
 
 _MOST_KNOTS = 10_000
@@ -64,6 +65,10 @@ class Rank(Transform):
 
     def __init__(self, *, standardize: bool = False, out_of_range: OutOfRange = "raise") -> None:
         super().__init__(standardize=standardize, out_of_range=out_of_range)
+
+    def _fit_column(self, values: Floats) -> ColumnFit:
+        ordered = in_order(values)
+        return replace(super()._fit_column(ordered), note=hopeless(ordered))
 
     def _fit_curve(self, values: Floats) -> Curve:
         distinct, counts = ties(in_order(values))

@@ -1,0 +1,67 @@
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the development data in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def page():
+    """A tab in a real browser."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
+        yield browser.new_page()
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Status 2, no results, and one error that holds all these words."""
+        assert (self.status, self.out) == (2, ""), self
+        errors = self.err[self.err.index("error: ") :]
+        assert errors.count("error: ") == 1
+        for word in words:
+            assert str(word) in errors
+        return True
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs a command's `main` in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def bind(main):
+        def call(*arguments):
+            status = main([str(argument) for argument in arguments])
+            return Result(status, *capsys.readouterr())
+
+        return call
+
+    return bind
