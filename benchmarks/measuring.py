@@ -1,0 +1,42 @@
+"""Timing, peak memory, and the tables that report them."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def race(*contenders, rounds=3):
+    """Each one's least seconds and last result. They take turns, so that both feel any noise."""
+    best, results = [float("inf")] * len(contenders), [None] * len(contenders)
+    for _ in range(rounds):
+        for index, contender in enumerate(contenders):
+            start = time.perf_counter()
+            results[index] = contender()
+            best[index] = min(best[index], time.perf_counter() - start)
+    return best, results
+
+
+def in_own_process(code):
+    """The seconds and the peak gigabytes of a Python program, and what it printed."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as child:
+        printed = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"This failed: {code}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9, printed
+
+
+def header(*names):
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

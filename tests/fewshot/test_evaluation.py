@@ -1,0 +1,193 @@
+"""`evaluate`: what methods get to see, the statistics, tuning, and what is kept."""
+
+import json
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn.metrics import balanced_accuracy_score
+from statsmodels.stats.multitest import multipletests
+
+from fewshot import Features, Method, evaluate
+from fewshot.data.features import Provenance
+from fewshot.evaluation.contenders import gather_contenders
+from fewshot.evaluation.protocols import Protocol, draw_tasks
+from fewshot.evaluation.running import run
+from fewshot.methods import METHODS
+from gaussianize import DataWarning, InputError
+from gaussianize.transforms import TRANSFORMS
+from tests.fewshot import plain
+from tests.fewshot.synthetic import make_base, make_features
+from tests.fewshot.test_methods import built
+
+
+def kept(tmp_path, novel, **settings):
+    table = evaluate(novel, output=tmp_path, **settings)
+    return table, json.loads((tmp_path / "results.json").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("method", "shots", "episodes", "reference", "margin"),
+    [
+        ("simpleshot", 1, 2000, 53.4, 0.4),
+        ("simpleshot", 5, 2000, 69.2, 0.4),
+        ("tp-vae", 1, 1000, 59.1, 0.6),
+        ("tp-vae", 5, 1000, 71.9, 0.4),
+        ("gs", 5, 600, 66.3, 0.6),
+        ("dc", 5, 20, 65.4, 1.2),
+    ],
+)
+def test_accuracy_agrees_with_plain_prototypes(
+    shared_data, method, shots, episodes, reference, margin
+):
+    novel, base = (shared_data / f"features/mini-small-{name}.npz" for name in ("novel", "base"))
+    row = evaluate(novel, base=base, methods=method, shots=shots, episodes=episodes).iloc[0]
+    assert abs(row["accuracy"] - reference) < np.hypot(row["ci95"], margin)
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains")
+def test_accuracies_and_intervals_are_the_plain_ones(splits):
+    novel = splits["novel"]
+    row = evaluate(
+        novel, methods="protonet", shots=2, queries="9,6,3,1,0", episodes=25, seed=4
+    ).iloc[0]
+    tasks = draw_tasks(novel, Protocol.parse(5, 2, "9,6,3,1,0"), 25, seed=4)
+    z, labels, pooled, per_class = torch.tensor(novel.features), torch.arange(10) // 2, [], []
+    for support, query, truth in zip(tasks.support, tasks.query, tasks.query_labels, strict=True):
+        predicted = plain.protonet(z[support], labels, z[query]).argmax(1).numpy()
+        pooled.append(100 * np.mean(predicted == truth))
+        per_class.append(100 * balanced_accuracy_score(truth, predicted))
+    interval = stats.ttest_1samp(pooled, 0).confidence_interval()
+    assert [row["accuracy"] - row["ci95"], row["accuracy"] + row["ci95"]] == pytest.approx(interval)
+    assert row["class_accuracy"] == pytest.approx(np.mean(per_class))
+
+
+def test_differences_are_paired_t_tests_with_holms_correction(splits, tmp_path):
+    methods = {"pt-map": "pt-map", "matching": "matching", "svm": "svm", "twin": "protonet"}
+    table, saved = kept(
+        tmp_path, splits["novel"], methods=methods, baseline="protonet", shots=5, episodes=80
+    )
+    baseline, *others = (row["per_episode"]["accuracy"] for row in saved["rows"])
+    tests = [stats.ttest_rel(other, baseline) for other in others[:3]]
+    adjusted = multipletests([*(test.pvalue for test in tests), 1], method="holm")[1]
+    np.testing.assert_allclose(table["p_holm"][1:], adjusted)
+    highs = (table["difference"] + table["difference_ci95"])[1:4]
+    np.testing.assert_allclose(highs, [test.confidence_interval().high for test in tests])
+    assert list(table["verdict"][[1, 2, 4]]) == ["better", "worse", "no clear difference"]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_chunk_size_changes_no_result(name):
+    novel = make_features()
+    tasks = draw_tasks(novel, Protocol.parse(3, 2, "dirichlet:9"), 5, seed=0)
+    (contender,) = gather_contenders([built(name)], {})
+    first, second = (
+        run(contender, tasks, torch.tensor(novel.features), make_base(), chunk=n) for n in (2, 5)
+    )
+    np.testing.assert_array_equal(first.accuracy, second.accuracy)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_method_sees_no_query_labels_and_shares_only_as_an_oracle(splits, asks):
+    seen = []
+
+    class Spy:
+        oracle = asks
+
+        def prepare(self, base):
+            return lambda episodes: seen.append(vars(episodes)) or torch.zeros(len(episodes), 4, 2)
+
+    row = evaluate(splits["novel"], methods=Spy(), ways=2, shots=1, queries="3,1", episodes=3).iloc[
+        0
+    ]
+    assert set(seen[0]) == {"support", "support_labels", "query", "seeds", "ways", "shares"}
+    assert (row["oracle"], "An oracle" in row["note"]) == (asks, asks)
+    shares = seen[0]["shares"]
+    assert shares.sort().values.tolist() == [[0.25, 0.75]] * 3 if asks else shares is None
+
+
+def test_renaming_the_classes_of_a_file_changes_nothing(splits):
+    novel = splits["novel"]
+    renamed = Features(novel.features, 99 - novel.codes)
+    first, second = (evaluate(each, episodes=10)["accuracy"] for each in (novel, renamed))
+    assert first.equals(second)
+
+
+@dataclass(frozen=True)
+class OneDimension(Method):
+    grid: ClassVar = {"dimension": (0, 1)}
+    dimension: int = 0
+
+    def prepare(self, base):
+        def classify(episodes):
+            episodes = episodes.map(lambda points: points[..., [self.dimension]])
+            return -torch.cdist(episodes.query, episodes.class_means())
+
+        return classify
+
+
+def telling_in(dimension, prefix):
+    values, labels = np.random.default_rng(0).uniform(size=(200, 2)), np.arange(200) % 5
+    values[:, dimension] += 10 * labels
+    return Features(values, [f"{prefix}{label}" for label in labels], name=prefix)
+
+
+def test_options_are_tuned_on_validation_classes_even_against_the_novel_ones():
+    settings = {"val": telling_in(1, "val"), "methods": OneDimension, "shots": 1, "episodes": 10}
+    tuned = evaluate(telling_in(0, "novel"), **settings).iloc[0]
+    assert (tuned["options"], tuned["accuracy"] < 30) == ("dimension=1", True)
+    pinned = evaluate(
+        telling_in(0, "novel"), **settings, options={"OneDimension": {"dimension": 0}}
+    )
+    assert pinned["accuracy"][0] == 100
+
+
+def test_best_on_val_takes_the_most_accurate_transform_there(splits):
+    settings = {"base": splits["base"], "methods": "protonet", "shots": 1, "episodes": 30}
+    chosen = evaluate(splits["novel"], val=splits["val"], transforms="best-on-val", **settings)
+    on_val = evaluate(splits["val"], transforms=list(TRANSFORMS), **settings)
+    assert chosen["transform"][0] == on_val["transform"][on_val["accuracy"].idxmax()]
+
+
+def test_saved_settings_repeat_the_run(splits, tmp_path):
+    options = {"gs": {"draws": 9}}
+    table, saved = kept(
+        tmp_path, splits["novel"], queries="dirichlet:5", episodes=7, seed=3, options=options
+    )
+    assert evaluate(splits["novel"], **saved["settings"])["accuracy"].equals(table["accuracy"])
+    assert [np.mean(row["per_episode"]["accuracy"]) for row in saved["rows"]] == list(
+        table["accuracy"]
+    )
+    assert saved["versions"]["numpy"] == np.__version__
+    assert saved["features"]["novel"]["sha256"] == splits["novel"].fingerprint()
+    assert splits["novel"].fingerprint() != splits["base"].fingerprint()
+
+
+def test_shared_classes_and_different_backbones_are_warned_of(splits):
+    novel, base = (
+        Features(splits["novel"].features, splits["novel"].labels, provenance=Provenance(name))
+        for name in "ab"
+    )
+    with pytest.warns(DataWarning) as caught:
+        evaluate(novel, base=base, methods="protonet", episodes=2)
+    assert "share 8 classes" in str(caught[0].message)
+    assert "different backbones (b and a)" in str(caught[1].message)
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [
+        (torch.zeros(2, 5, 75), "episode, query, way"),
+        (torch.full((2, 75, 5), torch.nan), "not finite"),
+    ],
+)
+def test_a_faulty_method_is_named(splits, scores, message):
+    class Faulty:
+        def prepare(self, base):
+            return lambda episodes: scores
+
+    with pytest.raises(InputError, match=f"Faulty.*{message}"):
+        evaluate(splits["novel"], methods=Faulty(), episodes=2)
