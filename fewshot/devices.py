@@ -1,5 +1,7 @@
 """Where the work runs."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 
 from gaussianize.errors import InputError, unknown_name
@@ -14,3 +16,15 @@ def resolve_device(name: str) -> torch.device:
             "The device is cuda, but PyTorch finds no CUDA GPU here. Use --device cpu."
         )
     return torch.device("cuda" if has_gpu else "cpu")
+
+
+def fast_precision(device: torch.device) -> torch.dtype:
+    """The narrowest type that this device multiplies natively; float32 on most CPUs."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)

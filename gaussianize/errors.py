@@ -29,6 +29,13 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{suggestion} Choose from: {some_of(names, 30)}.")
 
 
+def newer_version(path: object, name: str, found: object, known: int) -> InputError:
+    return InputError(
+        f"{path} is {name} version {found}, and this release reads version {known}. Upgrade "
+        "gaussianize."
+    )
+
+
 def some_of(names: Iterable[object], most: int = 8) -> str:
     """A comma-separated list that stays short enough for a message."""
     texts = [str(name) for name in names]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -44,3 +44,19 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
         exist = output.exists() and other.exists()
         if output.samefile(other) if exist else output.resolve() == other.resolve():
             raise InputError(f"Writing {output} would overwrite {other}. Choose another name.")
+
+
+def require_writable(target: Path) -> None:
+    """Refuse, before long work, a file that could not be written after it."""
+    with suppress(_OnlyTryingError), whole_file(target):
+        raise _OnlyTryingError
+
+
+class _OnlyTryingError(Exception):
+    pass
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed run left behind, in a folder that no other run is writing to."""
+    for path in folder.glob(".*.partial"):
+        path.unlink(missing_ok=True)

@@ -1,93 +1,68 @@
 """Running a backbone over images, a batch at a time."""
 
-import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import UnidentifiedImageError
+from numpy.typing import NDArray
 from torch import Tensor
 
-from fewshot.backbones.pretrained import Backbone
-from fewshot.data.decoding import UNREADABLE, decode
+from fewshot.backbones.backbone import Backbone
 from fewshot.data.features import Features, Provenance
 from fewshot.data.images import Images, Item
-from gaussianize.errors import DataWarning, InputError
-from gaussianize.progress import task
+from fewshot.data.images.decoding import decoded_batches
+from fewshot.data.leaks import THESE_CLASSES
+from fewshot.devices import fast_precision, mixed_precision
+from gaussianize.errors import InputError
+
+# On a CPU, a larger batch's activations fall out of the cache.
+_BATCH = {"cpu": 8, "cuda": 256}
 
 
-def extract(images: Images, backbone: Backbone, device: torch.device) -> Features:
+class Extracted(NamedTuple):
+    features: Features
+    names: list[str]
+
+
+def extract(images: Images, backbone: Backbone, device: torch.device) -> Extracted:
     """The features of every image that can be read. Each other one is named in a warning."""
-    on_gpu = device.type == "cuda"
-    network = backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     features = np.empty((0, 0), np.float32)
+    names: list[str] = []
     labels: list[str | None] = []
-    with task("Extracting features", images.count) as advance, torch.inference_mode():
-        for batch in _prefetched(images, backbone, size=256 if on_gpu else 8):
-            readable = [
-                (item, pixels)
-                for item, future in batch
-                if (pixels := _or_skip(item, future)) is not None
-            ]
-            if readable:
-                stacked = torch.stack([pixels for _, pixels in readable])
-                vectors = _forward(
-                    network, stacked.to(device, memory_format=torch.channels_last), on_gpu
-                )
-                if not len(features):
-                    features = np.empty((images.count, vectors.shape[1]), np.float32)
-                features[len(labels) : len(labels) + len(vectors)] = vectors.cpu().numpy()
-                labels += [item.label for item, _ in readable]
-            advance(len(batch))
-    if not labels:
-        raise InputError(f"{images.name} has no labelled image that can be read. Use JPEG or PNG.")
-    provenance = Provenance(
-        backbone.name, backbone.preprocessing, backbone.pretrained_on, images.name
-    )
-    return Features(
-        features[: len(labels)], np.array(labels), name=images.name, provenance=provenance
+    for items, vectors in _feature_batches(images, backbone, device):
+        if not names:
+            features = np.empty((images.count, vectors.shape[1]), np.float32)
+        features[len(names) : len(names) + len(items)] = vectors
+        names += [item.name for item in items]
+        labels += [item.label for item in items]
+    if not names:
+        raise InputError(f"{images.name} has no image that can be read. Use JPEG or PNG.")
+    seen = THESE_CLASSES if backbone.base_classes & set(labels) else backbone.pretrained_on
+    provenance = Provenance(backbone.name, backbone.preprocessing, seen, images.name)
+    return Extracted(
+        Features(features[: len(names)], np.array(labels), name=images.name, provenance=provenance),
+        names,
     )
 
 
-def _forward(network: torch.nn.Module, pixels: Tensor, mixed_precision: bool) -> Tensor:
-    with torch.autocast(pixels.device.type, enabled=mixed_precision):
-        vectors: Tensor = network(pixels).float()
-    # Some networks overflow in half precision.
-    return (
-        _forward(network, pixels, False)
-        if mixed_precision and not vectors.isfinite().all()
-        else vectors
-    )
+def _feature_batches(
+    images: Images, backbone: Backbone, device: torch.device
+) -> Iterator[tuple[list[Item], NDArray[np.float32]]]:
+    network = backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    size, precision = _BATCH[device.type], fast_precision(device)
+    for batch in decoded_batches(images, backbone.preprocess, size, "Extracting features"):
+        pixels = torch.stack([each for _, each in batch])
+        pixels = pixels.to(device, memory_format=torch.channels_last)
+        vectors = _forward(network, pixels, precision)
+        # Some networks overflow in float16.
+        if precision == torch.float16 and not vectors.isfinite().all():
+            vectors = _forward(network, pixels, torch.float32)
+        yield [item for item, _ in batch], vectors.cpu().numpy()
 
 
-def _prefetched(
-    images: Images, backbone: Backbone, size: int
-) -> Iterator[list[tuple[Item, Future[Tensor]]]]:
-    """Batches that are decoded in threads, one batch ahead of the network."""
-    items = images.items()
-
-    def load(item: Item) -> Tensor:
-        if item.label is None:
-            raise ValueError("it has no label")
-        return backbone.preprocess(decode(item.content))
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        ahead = [(item, pool.submit(load, item)) for item in islice(items, size)]
-        while batch := ahead:
-            ahead = [(item, pool.submit(load, item)) for item in islice(items, size)]
-            yield batch
-
-
-def _or_skip(item: Item, future: Future[Tensor]) -> Tensor | None:
-    try:
-        return future.result()
-    except UNREADABLE as error:
-        cause = (
-            "it is not an image in a known format"
-            if isinstance(error, UnidentifiedImageError)
-            else error
-        )
-        warnings.warn(f"Skipped {item.name}: {cause}.", DataWarning, stacklevel=2)
-        return None
+@torch.inference_mode()
+def _forward(network: torch.nn.Module, pixels: Tensor, precision: torch.dtype) -> Tensor:
+    with mixed_precision(pixels.device, precision):
+        vectors: Tensor = network(pixels)
+    return vectors.float()

@@ -2,18 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from PIL import Image
 from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
 from torch import Tensor, nn
 
+from fewshot.backbones.backbone import Backbone
 from gaussianize.errors import InputError
 
 # DINOv2's LVD-142M contains ImageNet's images, though not their labels.
@@ -21,17 +19,7 @@ _IMAGENET = re.compile(r"in\d+k|imagenet|lvd\d+m|dino", re.I)
 _IMAGENET_HEADS = (1000, 11221, 11821, 21841, 21843)
 
 
-@dataclass(frozen=True)
-class Backbone:
-    name: str
-    network: nn.Module
-    """From [image, 3, height, width] to [image, dim]."""
-    preprocess: Callable[[Image.Image], Tensor]
-    preprocessing: dict[str, Any]
-    pretrained_on: str
-
-
-def load_backbone(name: str) -> Backbone:
+def load_pretrained(name: str) -> Backbone:
     """`name` is a hub name, a timm name, or a folder saved by either library."""
     folder = Path(name)
     try:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from fewshot import _advice
-from fewshot.cli import eval, extract, methods
+from fewshot.cli import eval, extract, methods, train
 from gaussianize.cli.running import new_app, run, tell
 
 app = new_app("fewshot", "Classify images from a few examples, and compare the ways to do it.")
 app.command(extract.extract)
 app.command(eval.evaluate, name="eval")
+app.command(train.train)
 app.command(methods.methods)
 
 

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 from gaussianize.cli.running import tell
 from gaussianize.errors import InputError, counted
-from gaussianize.files import whole_file
+from gaussianize.files import refuse_overwriting, whole_file
 
 
 def extract(
@@ -15,6 +15,7 @@ def extract(
     backbone: str,
     output: Annotated[Path, Parameter(alias="-o")],
     split: str | None = None,
+    classes: Path | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
 ) -> None:
     """Turn labelled images into a feature file.
@@ -24,31 +25,43 @@ def extract(
     Parameters
     ----------
     images
-        A folder with a folder for each class, or Parquet shards: a file, a folder or a quoted glob.
+        A folder with a folder for each class; Parquet shards as a file, a folder or a quoted glob;
+        a benchmark's own lists or arrays; or torchvision:omniglot, :cifar100 or :flowers102.
     backbone
-        A timm or Hugging Face model, such as timm/resnet18.a1_in1k or facebook/dinov2-small, or a
-        folder that holds one.
+        A timm or Hugging Face model, such as timm/resnet18.a1_in1k or facebook/dinov2-small; a
+        folder that holds one; or a checkpoint from `fewshot train`, TIM or S2M2.
     output
         The .safetensors file to write.
     split
         The split to read, where the images hold several: base (train), val or novel (test).
+    classes
+        A text file of the classes to read, one on each line.
     device
         Where to compute. A GPU uses mixed precision.
     """
     from fewshot.backbones import extraction
-    from fewshot.backbones.pretrained import load_backbone
+    from fewshot.backbones.checkpoints import BEST
+    from fewshot.backbones.loading import load_backbone
     from fewshot.data.features import write_features
     from fewshot.data.images import find_images
+    from fewshot.data.images.listing import ROLES
+    from fewshot.data.images.splitting import refuse_overlap
     from fewshot.data.leaks import pretraining_leak
     from fewshot.devices import resolve_device
 
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"Features are written as safetensors, so end {output} in .safetensors.")
-    where, found = resolve_device(device), find_images(images, split)
+    refuse_overwriting(output, Path(backbone), Path(backbone) / BEST)
+    where, found = resolve_device(device), find_images(images, split, classes)
+    role = ROLES.get((split or "").lower())
     with whole_file(output) as scratch:
-        features = extraction.extract(found, load_backbone(backbone), where)
+        network = load_backbone(backbone)
+        if role == "novel":
+            both = f"The novel images and those that {backbone} was trained on"
+            refuse_overlap(both, found.classes, network.base_classes, "Train without them.")
+        features, _ = extraction.extract(found, network, where)
         write_features(features, scratch)
-    if leak := pretraining_leak(features):
+    if role != "base" and (leak := pretraining_leak(features)):
         tell(f"warning: {leak}")
     count, width = features.features.shape
     skipped = f" Skipped {counted(found.count - count, 'unreadable image')}." * (

@@ -1,26 +1,20 @@
 """Opening the feature files that researchers already hold. Each is told by its content."""
 
 import os
-import pickle
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from safetensors import SafetensorError
 
 from fewshot.data import safe_pickle
 from fewshot.data.feature_tables import read_parquet, read_spreadsheet
 from fewshot.data.features import Features, read_features
+from fewshot.data.tensor_files import damage_explained, is_safetensors
 from gaussianize.errors import InputError, some_of
 
-_DAMAGE = (
-    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError, MemoryError),
-    *(EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, SafetensorError),
-)
 _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_feats", "all_labels")]
 
 
@@ -34,15 +28,8 @@ def load_features(path: str | os.PathLike[str]) -> Features:
     if not start:
         raise InputError(f"{path} is empty. Extract or copy the features again.")
     kind, read = _reader(path, start)
-    try:
+    with damage_explained(path, f"{kind} of features"):
         return read(path)
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not {kind} of features ({error!s:.200}). Extract or "
-            "copy it again."
-        ) from None
 
 
 def _reader(path: Path, start: bytes) -> tuple[str, Callable[[Path], Features]]:
@@ -53,7 +40,7 @@ def _reader(path: Path, start: bytes) -> tuple[str, Callable[[Path], Features]]:
         return "a Parquet file", read_parquet
     if start.startswith(b"\x89HDF"):
         return "an HDF5 file", _read_hdf5
-    if start[5:9] == b"\0\0\0{":
+    if is_safetensors(path):
         return "a safetensors file", read_features
     if start.startswith(b"\x80") or suffix in (".plk", ".pkl", ".pickle"):
         return "a pickle", _read_pickle

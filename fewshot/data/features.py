@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from gaussianize.errors import InputError, counted
+from gaussianize.errors import InputError, counted, newer_version
 
 FORMAT = "fewshot-features"
 VERSION = 1
@@ -28,7 +28,7 @@ class Provenance:
     backbone: str = ""
     preprocessing: dict[str, Any] = field(default_factory=dict)
     pretrained_on: str = ""
-    """`ImageNet` if the backbone's training data held it, and otherwise `unknown`."""
+    """`ImageNet`, `unknown`, `these classes`, or empty for a checkpoint trained on others."""
     images: str = ""
 
 
@@ -153,10 +153,7 @@ def read_features(path: Path) -> Features:
     with safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
         if metadata.get("format") == FORMAT and metadata["version"] != str(VERSION):
-            raise InputError(
-                f"{path} has format version {metadata['version']}, and this release reads version "
-                f"{VERSION}. Upgrade gaussianize."
-            )
+            raise newer_version(path, FORMAT, metadata["version"], VERSION)
         names = file.keys()
         if "features" not in names:
             raise InputError(f"{path} holds no `features`. Write it with `fewshot extract`.")

@@ -5,10 +5,14 @@ import re
 from fewshot.data.features import Features
 from gaussianize.errors import counted, some_of
 
+THESE_CLASSES = "these classes"
+
 
 def pretraining_leak(features: Features) -> str:
     """The caveat that goes with any accuracy on these features; empty if there is none."""
     source = features.provenance
+    if source.pretrained_on == THESE_CLASSES:
+        return f"Leak: {source.backbone} was trained on these classes, so they are not novel."
     # Class names can be anything, so the weaker caveat stands wherever ImageNet is not recognised.
     from_imagenet = "imagenet" in re.sub(r"[\W_]", "", source.images.lower()) or all(
         re.fullmatch(r"n\d{8}", name) for name in features.classes

@@ -24,7 +24,7 @@ def load(file: IO[bytes], source: str) -> Any:
     except _RefusedError as refused:
         raise InputError(
             f"{source} is a pickle that names {refused}, which could run code, so it was refused. "
-            "Save the features as plain arrays, such as with numpy.savez."
+            "Save it as plain arrays, such as with numpy.savez."
         ) from None
 
 
@@ -34,7 +34,7 @@ def load_torch(file: IO[bytes], source: str) -> Any:
     except _RefusedError as refused:
         raise InputError(
             f"{source} names {refused}, which is not a tensor or a container, so it was refused. "
-            "Save the features as plain tensors."
+            "Save it as plain tensors."
         ) from None
 
 

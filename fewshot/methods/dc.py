@@ -75,7 +75,7 @@ class DistributionCalibration(SamplingMethod):
     ) -> Float[Tensor, "dim draw"]:
         """From the normal whose covariance is the mean of the factors', plus alpha everywhere."""
         ranks = [len(factor) for factor in factors]
-        noise = torch.randn(1 + sum(ranks), count, generator=generator).to(mean)
+        noise = torch.randn(1 + sum(ranks), count, generator=generator, device="cpu").to(mean)
         draws = mean[:, None].add(noise[0], alpha=self.alpha**0.5)
         for factor, rows in zip(factors, noise[1:].split(ranks), strict=True):
             draws.addmm_(factor.T, rows, alpha=len(factors) ** -0.5)

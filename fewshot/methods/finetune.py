@@ -64,8 +64,13 @@ class Finetune(Method):
         _, size, dim = episodes.support.shape
         starts, orders = [], []
         for generator in episodes.generators():
-            starts.append((2 * torch.rand(episodes.ways, dim, generator=generator) - 1) / dim**0.5)
-            orders.append(torch.rand(self.epochs, size, generator=generator).argsort(1))
+            starts.append(
+                (2 * torch.rand(episodes.ways, dim, generator=generator, device="cpu") - 1)
+                / dim**0.5
+            )
+            orders.append(
+                torch.rand(self.epochs, size, generator=generator, device="cpu").argsort(1)
+            )
         support = episodes.support
         return torch.stack(starts).to(support), torch.stack(orders).to(support.device)
 

@@ -48,7 +48,9 @@ class GaussianSampling(SamplingMethod):
         factor = torch.cat([centred, along_ones], 2)
 
         shape = (episodes.ways, factor.shape[2], self.draws)
-        noise = torch.stack([torch.randn(shape, generator=each) for each in episodes.generators()])
+        noise = torch.stack(
+            [torch.randn(shape, generator=each, device="cpu") for each in episodes.generators()]
+        )
         draws = (factor.mT @ noise.to(factor)).add_(means.mT)
         points = torch.cat([support.permute(0, 3, 1, 2), draws.transpose(1, 2)], 3)
         present = torch.nn.functional.pad(filled, (0, self.draws), value=True)

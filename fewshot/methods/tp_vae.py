@@ -80,7 +80,7 @@ class TPVAE(Method):
         for _ in range(self.steps):
             if noisy:
                 noise = torch.stack(
-                    [torch.randn(points.shape[1:], generator=g) for g in generators]
+                    [torch.randn(points.shape[1:], generator=g, device="cpu") for g in generators]
                 )
                 noisy.points = points.add(noise.to(points), alpha=scale * self.variance**0.5)
             logits = centres.nearness()

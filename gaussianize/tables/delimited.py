@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import pandas as pd
 from charset_normalizer import from_bytes
@@ -46,6 +47,20 @@ def read_delimited(source: str, raw: bytes, options: ReadOptions) -> tuple[pd.Da
         raise InputError(f"--separator takes one character or 'tab', not {separator!r}.")
     cells = named_columns(source, _rows(source, text, separator), options, str)
     return cells, Dialect(separator, encoding, "\r\n" if "\r\n" in text[:10_000] else "\n")
+
+
+def text_lines(path: Path) -> list[str]:
+    """A typed list's lines, without the space around them."""
+    return [line.strip() for line in _decode(str(path), path.read_bytes(), None)[0].splitlines()]
+
+
+def text_rows(path: Path) -> Iterator[list[str]]:
+    """The rows of a table of words, whose separator is the one that splits the most lines."""
+    text, _ = _decode(str(path), path.read_bytes(), None)
+    lines = re.sub(r'"[^"]*"', "", text[:_SAMPLE_CHARACTERS]).splitlines()
+    # Words hold commas more often than the other signs, so a comma loses a tie.
+    separator = max(reversed(_SEPARATORS), key=lambda sign: sum(sign in line for line in lines))
+    return _rows(str(path), text, separator)
 
 
 def _decode(source: str, raw: bytes, encoding: str | None) -> tuple[str, str]:

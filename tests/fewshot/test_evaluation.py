@@ -45,7 +45,8 @@ def test_accuracy_agrees_with_plain_prototypes(
 ):
     novel, base = (shared_data / f"features/mini-small-{name}.npz" for name in ("novel", "base"))
     row = evaluate(novel, base=base, methods=method, shots=shots, episodes=episodes).iloc[0]
-    assert abs(row["accuracy"] - reference) < np.hypot(row["ci95"], margin)
+    # 99% intervals, since six comparisons at 95% would fail by chance one time in four.
+    assert abs(row["accuracy"] - reference) < 1.32 * np.hypot(row["ci95"], margin)
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains")

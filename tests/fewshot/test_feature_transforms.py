@@ -52,7 +52,7 @@ def test_every_transform_works_with_every_method_or_says_why_not(novel, base, re
     assert (said == bool(refused)).all()
 
 
-@pytest.mark.parametrize(("bend", "winner"), [(np.exp, "box-cox"), (np.sinh, "yeo-johnson")])
+@pytest.mark.parametrize(("bend", "winner"), [(np.exp, "box-cox"), (lambda z: z * abs(z), "tukey")])
 def test_most_normal_names_the_winner_on_the_base(bend, winner):
     values = bend(np.random.default_rng(0).normal(1, 1, size=(2000, 12)))
     base = Features(values, np.arange(2000) % 4)

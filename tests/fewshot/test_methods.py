@@ -173,3 +173,12 @@ def test_options_are_checked(options, message):
 def test_cuda_agrees_with_the_cpu(name):
     on_gpu = scores_of(built(name), make_episodes(device="cuda"), device="cuda")
     assert_same(on_gpu.cpu(), scores_of(built(name), make_episodes()), tolerance=2e-2)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_new_tensor_follows_the_episodes_device(name):
+    """A tensor made without a device lands on `meta` here, as it would on the CPU beside a GPU."""
+    episodes, base = make_episodes(count=1), make_base()
+    with torch.device("meta"):
+        scores = built(name).prepare(base)(episodes)
+    assert torch.equal(scores, built(name).prepare(base)(episodes))

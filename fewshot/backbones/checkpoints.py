@@ -1,0 +1,98 @@
+"""Our own checkpoints, and those of TIM and S2M2. Loading is strict, and runs no file's code."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.framing import MEAN, SIZES, STD, Framing
+from fewshot.backbones.networks import Network, build_network
+from fewshot.data import safe_pickle
+from fewshot.data.tensor_files import Format, damage_explained, is_safetensors
+from gaussianize.errors import InputError, counted, some_of
+
+BEST = "best.safetensors"
+CHECKPOINT = Format(
+    "fewshot-checkpoint", 1, "a checkpoint", "Use the best.safetensors of a training."
+)
+_HEADS = ("fc.", "linear.")
+
+
+def save_checkpoint(
+    path: Path, network: Network, arch: str, framing: Framing, about: Mapping[str, Any]
+) -> None:
+    CHECKPOINT.write(
+        path, network.state_dict(), {"arch": arch, "framing": asdict(framing), **about}
+    )
+
+
+def load_checkpoint(path: Path) -> Backbone:
+    with damage_explained(path, "a checkpoint"):
+        if is_safetensors(path):
+            weights, about = CHECKPOINT.read(path)
+            arch, framing = about["arch"], Framing(**about["framing"])
+            if framing.size not in SIZES or not framing.size <= framing.resize <= 2 * framing.size:
+                raise ValueError(f"its images are framed as {framing}")
+        else:
+            (weights, arch, framing), about = _read_foreign(path), {}
+        network = build_network(arch)
+        _load_strictly(path, network, arch, weights)
+        base_classes = frozenset(about.get("base_classes", ()))
+    digest = hashlib.sha256()
+    for _, tensor in sorted(network.state_dict().items()):
+        digest.update(tensor.numpy().tobytes())
+    # Every training leaves a file of the same name, so the weights have to tell them apart.
+    name = f"{arch} checkpoint {digest.hexdigest()[:12]}"
+    settings = {**asdict(framing), "mean": MEAN, "std": STD}
+    return Backbone(name, network.eval(), framing, settings, base_classes=base_classes)
+
+
+def _read_foreign(path: Path) -> tuple[dict[str, Tensor], str, Framing]:
+    with path.open("rb") as file:
+        content = safe_pickle.load_torch(file, str(path))
+    stored = content.get("state_dict") or content.get("state") or content
+    weights = {str(name).removeprefix("module."): value for name, value in stored.items()}
+    weights = {name: value for name, value in weights.items() if not name.startswith(_HEADS)}
+
+    def has(prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in weights)
+
+    if has("block1.layer."):
+        return weights, "wrn28-10-s2m2", Framing.as_s2m2()
+    if has("layer4."):
+        return weights, "resnet18" if has("layer4.1.") else "resnet10", Framing.as_tim()
+    if has("layer1."):
+        return weights, "wrn28-10", Framing.as_tim()
+    raise InputError(
+        f"{path} holds {some_of(weights, 4) or 'nothing'}. Expected a ResNet or a WRN-28-10 under "
+        "`state_dict` as TIM saves it, or under `state` as S2M2 does."
+    )
+
+
+def _load_strictly(path: Path, network: Network, arch: str, weights: dict[str, Tensor]) -> None:
+    expected = network.state_dict()
+    # Old versions of torch kept no count of batches, and features do not depend on it.
+    missing = [n for n in expected if n not in weights and not n.endswith("num_batches_tracked")]
+    unexpected = [name for name in weights if name not in expected]
+    faults = [
+        f"{counted(len(names), f'{kind} weight')}: {some_of(names, 4)}"
+        for kind, names in (("missing", missing), ("unexpected", unexpected))
+        if names
+    ]
+    for name in (name for name in expected if name in weights):
+        if (shape := tuple(weights[name].shape)) != (wanted := tuple(expected[name].shape)):
+            faults.append(f"{name} of shape {shape} instead of {wanted}")
+        elif not torch.isfinite(weights[name]).all():
+            faults.append(f"NaN or infinity in {name}")
+    if faults:
+        raise InputError(
+            f"{path} does not fit {arch}. It has {'; '.join(faults[:3])}. docs/training.md lists "
+            "the layouts that load."
+        )
+    network.load_state_dict(expected | weights)

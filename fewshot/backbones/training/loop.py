@@ -1,0 +1,123 @@
+"""Training epoch by epoch. Each epoch is seeded afresh, so a resumed run equals an unbroken one."""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewshot.backbones.framing import Framing, normalised
+from fewshot.backbones.networks import build_network
+from fewshot.backbones.training.augmentation import augmented
+from fewshot.backbones.training.folder import Epoch, Folder, best_of
+from fewshot.backbones.training.pictures import Pictures
+from fewshot.backbones.training.recipes import RECIPES
+from fewshot.backbones.training.settings import Settings
+from fewshot.backbones.training.team import Team
+from fewshot.backbones.training.validation import Validation
+from fewshot.data.images import Images
+from fewshot.data.images.splitting import refuse_overlap
+from fewshot.devices import fast_precision, mixed_precision
+from gaussianize.errors import InputError
+from gaussianize.progress import track
+
+
+class Training:
+    """Making one reads the images, and resumes from the folder if it holds the same run."""
+
+    def __init__(self, base: Images, val: Images, settings: Settings, path: Path, team: Team):
+        both = f"The base images ({base.name}) and the validation images ({val.name})"
+        refuse_overlap(both, base.classes, val.classes, "Validate on other classes.")
+        side, device = settings.framing.resize, team.device
+        pictures = Pictures.load(base, Framing(side, side, squash=True))
+        held_out = Pictures.load(val, settings.framing)
+        if min(len(pictures), settings.batch_size) < 2 * team.size:
+            raise InputError(f"{team.size} processes need batches of {2 * team.size} images.")
+        fingerprint = pictures.fingerprint() + held_out.fingerprint()
+        self._folder = Folder(path, settings, fingerprint, pictures.classes)
+        self._pictures = pictures.held_on(device)
+        self._validation = Validation(held_out.held_on(device), val.name)
+        self._settings, self._team = settings, team
+
+        torch.manual_seed(settings.seed)
+        network = build_network(settings.arch)
+        recipe = RECIPES[settings.recipe]
+        self._recipe = recipe(network, settings.size, len(pictures.classes), settings.epochs)
+        self._recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._optimiser = self._recipe.optimiser()
+        self.history = self._folder.resume(self._recipe, self._optimiser)
+        self._model = team.sharing(self._recipe)
+        on_gpu = device.type == "cuda"
+        self._precision = fast_precision(device) if on_gpu else torch.float32
+        self._scaler = torch.GradScaler(device.type, enabled=self._precision == torch.float16)
+        torch.backends.cudnn.benchmark = on_gpu
+
+    def epochs(self, patience: int | None = None) -> Iterator[Epoch]:
+        """Train to the end, or until `patience` epochs have brought no better accuracy."""
+        if not self.history:
+            yield self._record(None, time.perf_counter())
+        elif self._team.leads:
+            self._folder.publish(self._recipe, self.history)
+        while (done := len(self.history) - 1) < self._settings.epochs:
+            waiting_since = max(best_of(self.history).epoch, self._recipe.last_stage_from)
+            if patience and done - waiting_since >= patience:
+                return
+            start = time.perf_counter()
+            yield self._record(self._train(done), start)
+
+    def _train(self, epoch: int) -> float:
+        settings, team, pictures = self._settings, self._team, self._pictures
+        seeds = np.random.SeedSequence([settings.seed, epoch]).generate_state(1 + team.size)
+        torch.manual_seed(int(seeds[0]))
+        self._recipe.begin(epoch, self._optimiser)
+        order = torch.randperm(len(pictures)).to(pictures.labels.device)
+        torch.manual_seed(int(seeds[1 + team.rank]))
+
+        # Batches of one size suit batch norm and cuDNN. The remainder differs in every epoch.
+        size = min(settings.batch_size, len(pictures)) // team.size * team.size
+        batches = order[: len(order) // size * size].view(-1, team.size, size // team.size)
+        total = torch.zeros((), device=team.device)
+        self._model.train()
+        description = f"Epoch {epoch + 1} of {settings.epochs}"
+        for rows in track(batches[:, team.rank], description, len(batches)):
+            batch = pictures.batch(rows, team.device)
+            loss = batch_loss(self._model, batch, settings, epoch, self._precision)
+            self._optimiser.zero_grad()
+            self._scaler.scale(loss).backward()
+            self._scaler.step(self._optimiser)
+            self._scaler.update()
+            total += loss.detach()
+        mean = team.total(total) / team.size / len(batches)
+        if not math.isfinite(mean):
+            raise InputError(
+                f"The loss diverged in epoch {epoch + 1}. The epochs before it are kept in "
+                f"{self._folder.path}. Try a larger --batch-size, or another --seed."
+            )
+        return mean
+
+    def _record(self, loss: float | None, start: float) -> Epoch:
+        team, network = self._team, self._recipe.network
+        own = self._validation.accuracy(network, team.device, self._precision) if team.leads else 0
+        rate = None if loss is None else self._optimiser.param_groups[0]["lr"]
+        epoch = Epoch(len(self.history), loss, team.total(own), rate, time.perf_counter() - start)
+        self.history.append(epoch)
+        if team.leads:
+            self._folder.save(self._recipe, self._optimiser, self.history)
+        return epoch
+
+
+def batch_loss(
+    model: nn.Module,
+    batch: tuple[Tensor, Tensor, Tensor],
+    settings: Settings,
+    epoch: int,
+    precision: torch.dtype,
+) -> Tensor:
+    images, aspects, labels = batch
+    views = normalised(augmented(images, aspects, settings.augment, settings.size))
+    with mixed_precision(images.device, precision):
+        loss: Tensor = model(views.contiguous(memory_format=torch.channels_last), labels, epoch)
+    return loss

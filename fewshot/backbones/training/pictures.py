@@ -1,0 +1,71 @@
+"""Small images, decoded once and held as one tensor, so that training never waits for a file."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int, UInt8
+from PIL import Image
+from torch import Tensor
+
+from fewshot.backbones.framing import Framing
+from fewshot.data.images import Images
+from fewshot.data.images.decoding import decoded_batches
+from gaussianize.errors import InputError
+
+MOST_GIGABYTES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    pixels: UInt8[Tensor, "image 3 side side"]
+    aspects: Float[Tensor, " image"]
+    """Each image's width over its height, before it was made square."""
+    labels: Int[Tensor, " image"]
+    classes: list[str]
+
+    @classmethod
+    def load(cls, images: Images, framing: Framing) -> "Pictures":
+        if (gigabytes := images.count * 3 * framing.size**2 / 1e9) > MOST_GIGABYTES:
+            raise InputError(
+                f"{images.name} would take {gigabytes:.0f} GB in memory, and the limit is "
+                f"{MOST_GIGABYTES}. Lower --size."
+            )
+        pixels = torch.empty(images.count, 3, framing.size, framing.size, dtype=torch.uint8)
+        aspects: list[float] = []
+        labels: list[str | None] = []
+
+        def prepare(image: Image.Image) -> tuple[Tensor, float]:
+            return framing.pixels(image), image.width / image.height
+
+        for batch in decoded_batches(images, prepare, 256, f"Reading {images.name}"):
+            for item, (picture, aspect) in batch:
+                pixels[len(labels)] = picture
+                aspects.append(aspect)
+                labels.append(item.label)
+        classes, codes = np.unique(np.array(labels, str), return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(f"{images.name} has under two classes that can be read. Add classes.")
+        held = pixels[: len(labels)]
+        return cls(held, torch.tensor(aspects), torch.tensor(codes), classes.tolist())
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.pixels.numpy().data)
+        digest.update(self.labels.numpy().data)
+        return digest.hexdigest()
+
+    def held_on(self, device: torch.device) -> "Pictures":
+        """On the device, unless they would take over half of a GPU's free memory."""
+        if device.type == "cuda" and self.pixels.numel() > torch.cuda.mem_get_info(device)[0] / 2:
+            return self
+        tensors = self.pixels.to(device), self.aspects.to(device), self.labels.to(device)
+        return Pictures(*tensors, self.classes)
+
+    def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Images from 0 to 1, their aspects and their labels."""
+        pixels = self.pixels[rows].to(device) / 255
+        return pixels, self.aspects[rows].to(device), self.labels[rows].to(device)

@@ -1,0 +1,104 @@
+"""Finding labelled images in the layouts that people hold them in, without loading them."""
+
+import glob
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fewshot.data.images.arrays import is_array_file, read_arrays
+from fewshot.data.images.folders import files_under, folder_layout, may_be_image
+from fewshot.data.images.listing import ROLES, Images, Item, Layout, split_named_in
+from fewshot.data.images.lists import read_csv_list, read_json_list
+from fewshot.data.images.public import public_layout
+from fewshot.data.images.shards import is_shard, shard_layout
+from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
+from gaussianize.errors import InputError
+
+__all__ = ["Images", "Item", "find_images", "find_unlabelled"]
+_CUB_CLASS = re.compile(r"\d{3}\.\D")
+_CUB_CLASSES = 200
+
+
+def find_images(
+    source: str, split: str | None = None, classes: Path | None = None, *, if_several: str = ""
+) -> Images:
+    """One split of `source`, or the classes in a list. `if_several` is the split to fall back on."""
+    layout = _layout(source)
+    if not classes and list(layout) == [""]:
+        images = layout[""]()
+        layout = by_turns(images) if _is_cub(source, images, bool(split)) else {"": lambda: images}
+    if classes and not split:
+        return pick_listed(source, [load() for load in layout.values()], classes)
+    images = pick_split(source, layout, split or (len(layout) > 1 and if_several) or None)
+    if not images.classes:
+        raise InputError(f"{source} has no labelled image. Give every image a class, or a `label`.")
+    return pick_listed(source, [images], classes) if classes else images
+
+
+def find_unlabelled(source: Path) -> Images:
+    """One photo, a shard, or every image under a folder, with any labels dropped."""
+    if is_shard(source):
+        shard = pick_split(str(source), shard_layout(source.name, [source]), None)
+        return Images(
+            shard.name, [""] * shard.count, lambda: (i._replace(label="") for i in shard.items())
+        )
+    source.stat()
+    paths = [*filter(may_be_image, files_under(source))] if source.is_dir() else [source]
+    if not paths:
+        raise InputError(f"{source} holds no images. Check the path.")
+    return Images.of(str(source), [Item(str(path), "", path) for path in paths])
+
+
+def _is_cub(source: str, images: Images, split_asked: bool) -> bool:
+    """A user's own few birds may keep CUB's names, and must not be split unasked."""
+    whole = len(images.classes) == _CUB_CLASSES or _has_cub_images(Path(source).expanduser())
+    return (whole or split_asked) and all(map(_CUB_CLASS.match, images.classes))
+
+
+def _has_cub_images(root: Path) -> bool:
+    return any(_CUB_CLASS.match(path.name) for path in root.glob("images/*/"))
+
+
+def _layout(source: str) -> Layout:
+    if source.lower().startswith("torchvision:"):
+        return public_layout(source.partition(":")[2])
+    root = Path(source).expanduser()
+    if root.is_dir():
+        return _folder_layout(root)
+    paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))
+    if not paths:
+        raise InputError(f"{source}: no such folder or file. Check the path.")
+    if all(map(is_shard, paths)):
+        return shard_layout(f"{paths[0].resolve().parent.name}/{root.name}", paths)
+    if len(paths) == 1 and (read := _reader(paths[0])):
+        return {split_named_in(paths[0]): partial(read, paths[0])}
+    raise InputError(
+        f"{next(path for path in paths if not is_shard(path))} is not a set of images. Give a "
+        "folder of class folders, Parquet shards, or one CSV, JSON or array file."
+    )
+
+
+def _reader(path: Path) -> Callable[[Path], Images] | None:
+    lists = {".csv": read_csv_list, ".tsv": read_csv_list, ".json": read_json_list}
+    return read_arrays if is_array_file(path) else lists.get(path.suffix.lower())
+
+
+def _folder_layout(root: Path) -> Layout:
+    layout: Layout = {}
+    for path in sorted(root.iterdir(), key=lambda path: (path.suffix.lower() != ".npz", path)):
+        split, read = split_named_in(Path(path.name)), _reader(path)
+        # A list counts only under a split's bare name: train_log.csv is a stray.
+        is_split = path.stem.lower() in ROLES or (split and read is read_arrays)
+        if read and is_split and not path.name.startswith("."):
+            layout.setdefault(split, partial(read, path))
+    if layout:
+        return layout
+    if _has_cub_images(root):
+        images = folder_layout(root / "images", list(files_under(root / "images")))[""]()
+        return {"": lambda: Images(root.resolve().name, images.labels, images.items)}
+    files = list(files_under(root))
+    shards = list(filter(is_shard, files))
+    if shards and not any(may_be_image(path) for path in files if path.parent != root):
+        return shard_layout(root.resolve().name, shards)
+    return folder_layout(root, files)

@@ -1,0 +1,69 @@
+"""A folder for each class, perhaps inside a folder for each split."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from fewshot.data.images.listing import ROLES, Images, Item, Layout
+from gaussianize.errors import DataWarning, InputError, counted
+
+# Anything else is tried as an image, so that an unknown format is reported rather than lost.
+_STRAYS = {".db", ".ini", ".txt", ".md", ".json", ".xml", ".csv", ".aae", ".xmp", ".parquet"}
+_STRAYS |= {".html", ".safetensors", ".npz", ".pkl"}
+
+
+def files_under(root: Path) -> Iterator[Path]:
+    """In a fixed order, through links but not round them, and without hidden files."""
+    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
+        here = Path(folder)
+        above = {each.resolve() for each in (here, *here.parents)}
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX", "@eaDir"))
+            and (here / name).resolve() not in above
+        )
+        yield from (here / name for name in sorted(names) if not name.startswith("."))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def may_be_image(path: Path) -> bool:
+    return path.suffix.lower() not in _STRAYS and path.name.upper() != "README"
+
+
+def folder_layout(root: Path, files: list[Path]) -> Layout:
+    paths = [path.relative_to(root).parts for path in files if may_be_image(path)]
+    tops = {parts[0] for parts in paths if len(parts) > 1}
+    if not tops:
+        raise InputError(
+            f"{root} has no images in class folders. Put each class's images in a folder of its "
+            f"own, as in {root / 'cats' / '1.jpg'}."
+        )
+    # A folder named "train" is a split only if it holds folders. Otherwise it holds trains.
+    splits = {parts[0] for parts in paths if len(parts) > 2 and parts[0].lower() in ROLES}
+    name = root.resolve().name
+    layout: Layout = {
+        split: partial(_images, name, root / split, [p[1:] for p in paths if p[0] == split])
+        for split in sorted(splits)
+    }
+    if tops - splits:
+        layout[""] = partial(_images, name, root, [p for p in paths if p[0] not in splits])
+    return layout
+
+
+def _images(name: str, root: Path, paths: list[tuple[str, ...]]) -> Images:
+    if loose := [parts[0] for parts in paths if len(parts) == 1]:
+        message = (
+            f"Left out {counted(len(loose), 'file')} in no class folder, such as {loose[0]!r}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    located = ((root.joinpath(*parts), parts[0]) for parts in paths if len(parts) > 1)
+    return Images.of(
+        name, [Item(str(path), unicodedata.normalize("NFC", top), path) for path, top in located]
+    )

@@ -1,0 +1,59 @@
+"""Images that have been found, but not yet loaded."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Content = Path | bytes | NDArray[np.uint8]
+ROLES = {"base": "base", "train": "base", "novel": "novel", "test": "novel"}
+ROLES |= dict.fromkeys(["val", "valid", "validation"], "val")
+
+
+class Item(NamedTuple):
+    name: str
+    label: str | None
+    content: Content
+
+
+@dataclass(frozen=True)
+class Images:
+    name: str
+    labels: Sequence[str | None]
+    items: Callable[[], Iterator[Item]]
+
+    @classmethod
+    def of(cls, name: str, items: Sequence[Item]) -> "Images":
+        return cls(name, [item.label for item in items], lambda: iter(items))
+
+    @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({label for label in self.labels if label is not None})
+
+    def only(self, classes: Collection[str]) -> "Images":
+        kept = set(classes)
+        return Images(
+            self.name,
+            [label for label in self.labels if label in kept],
+            lambda: (item for item in self.items() if item.label in kept),
+        )
+
+
+Layout = dict[str, Callable[[], Images]]
+"""How to open each split, by its name. What belongs to no split is under the empty name."""
+
+
+def split_named_in(path: Path) -> str:
+    """From names such as novel-00000-of-00003.parquet, birds_test.csv or train/0000.parquet."""
+    if numbered := re.fullmatch(r"(.+)-\d+-of-\d+.*", path.stem):
+        return numbered[1]
+    words = [*re.split(r"[\W_\d]+", path.stem), path.parent.name]
+    return next((word for word in words if word.lower() in ROLES), "")
