@@ -1,6 +1,7 @@
 """The few-shot methods by name. A new one takes a file here and a line in this table."""
 
 from fewshot.methods.alpha_tim import AlphaTim
+from fewshot.methods.auto import Auto
 from fewshot.methods.base import Method
 from fewshot.methods.bavardage import Bavardage
 from fewshot.methods.bd_cspn import BDCSPN
@@ -41,4 +42,5 @@ METHODS: dict[str, type[Method]] = {
     "pt-map": PTMap,
     "soft-kmeans": SoftKMeans,
     "bavardage": Bavardage,
+    "auto": Auto,
 }

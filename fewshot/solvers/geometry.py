@@ -9,7 +9,7 @@ TINY = 1e-30
 
 def lengths(vectors: Float[Tensor, "*batch dim"]) -> Float[Tensor, "*batch 1"]:
     """Never zero, so that it is safe to divide by."""
-    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_min_(TINY)  # type: ignore[no-any-return]
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_min(TINY)  # type: ignore[no-any-return]
 
 
 def unit(vectors: Float[Tensor, "*batch dim"]) -> Float[Tensor, "*batch dim"]:

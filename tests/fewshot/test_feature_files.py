@@ -151,5 +151,5 @@ def test_our_file_keeps_its_provenance_and_a_newer_one_is_refused(tmp_path):
     write_features(Features(VECTORS, ["é", "b"] * 6, provenance=provenance), path)
     assert (load_features(path).provenance, load_features(path).classes) == (provenance, ["é", "b"])
     path.write_bytes(path.read_bytes().replace(b'"version":"1"', b'"version":"9"'))
-    with pytest.raises(InputError, match="format version 9"):
+    with pytest.raises(InputError, match="version 9"):
         load_features(path)

@@ -1,0 +1,1 @@
+"""Experiment definitions, and the scripts behind the tables that need more than one."""
