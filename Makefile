@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint
+.PHONY: run test lint reports gpu-check dist-check lowest-check
 
 run: $(INSTALLED)
 	$(BIN)/gaussianize compare
@@ -16,6 +16,18 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu
+
+dist-check: $(INSTALLED)
+	.ci/dist-check
+
+lowest-check:
+	PYTHON=$(PYTHON) .ci/lowest-check
+
+include reports/reports.mk
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -101,13 +101,13 @@ def easyfsl_version(name, base):
     return lambda episodes: peer_scores(classifier, episodes)
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     for split in ("novel", "base"):
         parser.add_argument(split, nargs="?", default=DATA / f"features/mini-small-{split}.npz")
     parser.add_argument("--methods", default=",".join(METHODS))
     parser.add_argument("--device", default="cpu")
-    given = parser.parse_args()
+    given = parser.parse_args(arguments)
     splits = Splits(
         load_features(given.novel), load_features(given.base), None, resolve_device(given.device)
     )

@@ -26,7 +26,7 @@ TOOLS = {
 
 
 def held_out_distance(tool, values):
-    """Each fold is transformed by a fit to the others, any choosing included, and all are pooled."""
+    """Each fold is transformed by a fit to the others, choosing included, and all are pooled."""
     z = np.empty_like(values)
     for seen, unseen in KFold(5, shuffle=True, random_state=0).split(values):
         z[unseen] = tool().fit(values[seen]).transform(values[unseen])

@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewshot.classifier import FewShotClassifier as FewShotClassifier
     from fewshot.data.feature_files import load_features as load_features
     from fewshot.data.features import Features as Features
     from fewshot.episodes import Episodes as Episodes
     from fewshot.evaluation.comparison import evaluate as evaluate
     from fewshot.methods.base import Base as Base
     from fewshot.methods.base import Method as Method
+    from fewshot.reporting.episode import plot_episode as plot_episode
 
 # Names are imported on first use, so that `--help` does not wait for torch.
 _HOME_OF = {
@@ -19,6 +21,8 @@ _HOME_OF = {
     "evaluate": "evaluation.comparison",
     "Base": "methods.base",
     "Method": "methods.base",
+    "FewShotClassifier": "classifier",
+    "plot_episode": "reporting.episode",
 }
 __all__ = list(_HOME_OF)
 
@@ -27,7 +31,10 @@ _EXTRA = {"h5py", "jaxtyping", "safetensors", "timm", "torch", "torchvision", "t
 
 def _advice(error: ModuleNotFoundError) -> str:
     """What to install, if the missing module belongs to the extra; otherwise the error goes on."""
-    if (error.name or "").partition(".")[0] not in _EXTRA:
+    missing = (error.name or "").partition(".")[0]
+    if missing in ("dask", "distributed"):
+        return 'A cluster needs Dask. In the project\'s folder, run: pip install ".[cluster]"'
+    if missing not in _EXTRA:
         raise error
     return (
         f"fewshot needs torch and the rest of its extra, and {error.name} is missing. In the "

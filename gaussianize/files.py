@@ -36,6 +36,11 @@ def whole_file(target: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_text(target: Path, text: str) -> None:
+    with whole_file(target) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
     """Refuse an output that is one of the command's other files, under any name."""
     for other in inputs:

@@ -1,7 +1,7 @@
 """Long loops announce themselves here. Nothing shows unless a command is watching."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -9,9 +9,22 @@ Item = TypeVar("Item")
 Advance = Callable[[int], None]
 Watcher = Callable[[str, int], AbstractContextManager[Advance]]
 
-watcher: ContextVar[Watcher] = ContextVar(
-    "watcher", default=lambda description, total: nullcontext(lambda amount: None)
-)
+
+def _ignore(description: str, total: int) -> AbstractContextManager[Advance]:
+    return nullcontext(lambda amount: None)
+
+
+watcher: ContextVar[Watcher] = ContextVar("watcher", default=_ignore)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For the loops inside one that is shown already."""
+    token = watcher.set(_ignore)
+    try:
+        yield
+    finally:
+        watcher.reset(token)
 
 
 def task(description: str, total: int) -> AbstractContextManager[Advance]:

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gaussianize.obstacles import hopeless
+from gaussianize.pages import render_page
 from gaussianize.plots import panels
 from gaussianize.progress import track
 from gaussianize.samples import present
 from gaussianize.scores import wasserstein_to_normal
 from gaussianize.selection import fit_in_own_unit
-from gaussianize.tables.render import cell_text, lambda_text
 from gaussianize.transforms import named_transforms
 
 
@@ -33,12 +32,9 @@ def render_report(
         _section(data[name], rows, robust)
         for name, rows in track(by_column, "Drawing columns", len(by_column))
     ]
-    environment = Environment(
-        loader=PackageLoader("gaussianize"), autoescape=True, undefined=StrictUndefined
+    return render_page(
+        "gaussianize", "report.html", title=title, sections=sections, left_out=left_out
     )
-    environment.filters.update(number=cell_text, lambda_text=lambda_text)
-    page = environment.get_template("report.html")
-    return page.render(title=title, sections=sections, left_out=left_out)
 
 
 def _section(column: pd.Series, rows: pd.DataFrame, robust: bool) -> dict[str, Any]:

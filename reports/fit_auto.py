@@ -14,9 +14,9 @@ from fewshot import load_features
 from fewshot.evaluation.protocols import Protocol, draw_tasks
 from fewshot.evaluation.running import episodes_of
 from fewshot.evaluation.splits import Splits
-from fewshot.methods.auto import Auto, base_whitening
+from fewshot.methods.auto import Auto
 from fewshot.methods.auto_constants import WITH_BASE, WITHOUT_BASE, Constants
-from fewshot.solvers.whitening import unit_coordinates
+from fewshot.solvers.whitening import Whitening, unit_coordinates
 
 # Ways, shots, queries, how many of the classes have no support, and the weight in the loss.
 SHAPES = [
@@ -36,7 +36,7 @@ POINTS_A_STEP = 600
 def episode_pools(val, base, with_base):
     splits = Splits(val, base, None, torch.device("cpu"))
     data = splits.transformed(val, Auto.transform)
-    whitening = base_whitening(data.base) if with_base else None
+    whitening = Whitening.within(data.base.classes()) if with_base else None
     for ways, shots, queries, strangers, weight in SHAPES:
         tasks = draw_tasks(val, Protocol.parse(ways, shots, queries), POOL, seed=0)
         episodes, known = episodes_of(tasks, slice(None), data.features), ways - strangers

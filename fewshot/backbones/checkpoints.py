@@ -1,7 +1,6 @@
 """Our own checkpoints, and those of TIM and S2M2. Loading is strict, and runs no file's code."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path

@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 
 from fewshot import _advice
-from fewshot.cli import eval, extract, methods, train
-from gaussianize.cli.running import new_app, run, tell
+from fewshot.cli import eval, extract, fit, methods, predict, report, run, train
+from gaussianize.cli.running import new_app, tell
+from gaussianize.cli.running import run as run_app
 
 app = new_app("fewshot", "Classify images from a few examples, and compare the ways to do it.")
 app.command(extract.extract)
 app.command(eval.evaluate, name="eval")
 app.command(train.train)
+app.command(run.run)
+app.command(report.report)
+app.command(fit.fit)
+app.command(predict.predict)
 app.command(methods.methods)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        return run(app, arguments)
+        return run_app(app, arguments)
     except ModuleNotFoundError as error:
         tell(f"error: {_advice(error)}")
         return 2

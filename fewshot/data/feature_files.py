@@ -8,6 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from pyarrow import parquet
 
 from fewshot.data import safe_pickle
 from fewshot.data.feature_tables import read_parquet, read_spreadsheet
@@ -20,20 +21,44 @@ _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_fe
 
 def load_features(path: str | os.PathLike[str]) -> Features:
     """Read safetensors, .npz, the field's pickles, HDF5, Parquet or CSV. No file's code runs."""
-    path = Path(path)
+    return _load(Path(path), True)
+
+
+def load_unlabelled(path: Path) -> Features:
+    """Labels in the file may be blank or missing."""
+    return _load(path, False)
+
+
+def as_features(source: Features | str | os.PathLike[str]) -> Features:
+    return source if isinstance(source, Features) else load_features(source)
+
+
+def holds_features(path: Path) -> bool:
+    """As opposed to images."""
+    if not path.is_file() or not (found := _reader(path)):
+        return False
+    with damage_explained(path, found[0]):
+        return found[1] is not read_parquet or "image" not in parquet.read_schema(path).names
+
+
+def _load(path: Path, labelled: bool) -> Features:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Turn images into features with `fewshot extract`.")
-    with path.open("rb") as file:
-        start = file.read(16)
-    if not start:
+    if not path.stat().st_size:
         raise InputError(f"{path} is empty. Extract or copy the features again.")
-    kind, read = _reader(path, start)
+    if not (found := _reader(path)):
+        raise InputError(
+            f"{path} is not a feature file that can be read. Use safetensors, .npz with `features` "
+            "and `labels`, a pickle, HDF5, Parquet or CSV."
+        )
+    kind, read = found
     with damage_explained(path, f"{kind} of features"):
-        return read(path)
+        return read(path, labelled)
 
 
-def _reader(path: Path, start: bytes) -> tuple[str, Callable[[Path], Features]]:
-    suffix = path.suffix.lower()
+def _reader(path: Path) -> tuple[str, Callable[[Path, bool], Features]] | None:
+    with path.open("rb") as file:
+        start, suffix = file.read(16), path.suffix.lower()
     if start.startswith(b"PK") and suffix not in (".xlsx", ".ods"):
         return "an archive", _read_archive
     if start.startswith(b"PAR1\x15"):
@@ -41,23 +66,20 @@ def _reader(path: Path, start: bytes) -> tuple[str, Callable[[Path], Features]]:
     if start.startswith(b"\x89HDF"):
         return "an HDF5 file", _read_hdf5
     if is_safetensors(path):
-        return "a safetensors file", read_features
+        return "a safetensors file", lambda path, labelled: read_features(path)
     if start.startswith(b"\x80") or suffix in (".plk", ".pkl", ".pickle"):
         return "a pickle", _read_pickle
     if suffix in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"):
         return "a table", read_spreadsheet
-    raise InputError(
-        f"{path} is not a feature file that can be read. Use safetensors, .npz with `features` and "
-        "`labels`, a pickle, HDF5, Parquet or CSV."
-    )
+    return None
 
 
-def _read_archive(path: Path) -> Features:
+def _read_archive(path: Path, labelled: bool) -> Features:
     with zipfile.ZipFile(path) as archive:
         if not any(name.endswith("/data.pkl") for name in archive.namelist()):
-            return _from_named_arrays(path, _LazyArrays(archive, str(path)))
+            return _from_named_arrays(path, _LazyArrays(archive, str(path)), labelled)
     with path.open("rb") as file:
-        return _from_containers(path, safe_pickle.load_torch(file, str(path)))
+        return _from_containers(path, safe_pickle.load_torch(file, str(path)), labelled)
 
 
 class _LazyArrays(dict[str, Any]):
@@ -77,23 +99,24 @@ class _LazyArrays(dict[str, Any]):
             return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _read_hdf5(path: Path) -> Features:
+def _read_hdf5(path: Path, labelled: bool) -> Features:
     with h5py.File(path, "r") as file:
-        return _from_named_arrays(path, file)
+        return _from_named_arrays(path, file, labelled)
 
 
-def _read_pickle(path: Path) -> Features:
+def _read_pickle(path: Path, labelled: bool) -> Features:
     with path.open("rb") as file:
-        return _from_containers(path, safe_pickle.load(file, str(path)))
+        return _from_containers(path, safe_pickle.load(file, str(path)), labelled)
 
 
-def _from_named_arrays(path: Path, arrays: Mapping[str, Any]) -> Features:
+def _from_named_arrays(path: Path, arrays: Mapping[str, Any], labelled: bool) -> Features:
     for features, labels in _NAMES:
         if features in arrays:
             # CloserLook pads its arrays with zeros, past `count` rows.
             padded = features == "all_feats" and "count" in arrays
             rows = slice(int(np.ravel(arrays["count"])[0]) if padded else None)
-            given = safe_pickle.as_array(arrays[labels])[rows] if labels in arrays else None
+            wanted = labelled and labels in arrays
+            given = safe_pickle.as_array(arrays[labels])[rows] if wanted else None
             return Features(safe_pickle.as_array(arrays[features])[rows], given, name=str(path))
     raise InputError(
         f"{path} holds no array named `features`, only: {some_of(arrays) or 'nothing'}. Save it "
@@ -101,7 +124,7 @@ def _from_named_arrays(path: Path, arrays: Mapping[str, Any]) -> Features:
     )
 
 
-def _from_containers(path: Path, content: Any) -> Features:
+def _from_containers(path: Path, content: Any, labelled: bool) -> Features:
     if isinstance(content, list | tuple) and len(content) == 4:
         content = content[2]  # SimpleShot's: two base means, then features and logits by label.
     if not isinstance(content, dict):
@@ -110,7 +133,7 @@ def _from_containers(path: Path, content: Any) -> Features:
             "features, or one with `concat_features` and `concat_labels`."
         )
     if any(features in content for features, _ in _NAMES):
-        return _from_named_arrays(path, content)
+        return _from_named_arrays(path, content, labelled)
     rows = [safe_pickle.as_array(row) for members in content.values() for row in members]
     labels = [label for label, members in content.items() for _ in members]
     return Features(rows, labels, name=str(path))

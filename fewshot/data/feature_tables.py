@@ -20,7 +20,7 @@ _LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category"
 _IDENTIFIER = re.compile(r"id|index|row|unnamed: 0|__index_level_\d+__|.*[ _]id", re.I)
 
 
-def read_spreadsheet(path: Path) -> Features:
+def read_spreadsheet(path: Path, labelled: bool) -> Features:
     try:
         table = read_table(path)
         label = _label_column(path, list(table.cells), table.numeric_names)
@@ -31,7 +31,9 @@ def read_spreadsheet(path: Path) -> Features:
         remedy = "" if cause == str(error) else " Mend the file, or save it as .npz."
         raise InputError(cause + remedy) from None
     numbers = numbers.dropna(axis="columns", how="all")
-    labels = table.cells[label].astype(str).str.strip().replace("", None) if label else None
+    labels = (
+        table.cells[label].astype(str).str.strip().replace("", None) if label and labelled else None
+    )
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
         if gaps.any():
             raise InputError(
@@ -42,7 +44,7 @@ def read_spreadsheet(path: Path) -> Features:
     return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
 
 
-def read_parquet(path: Path) -> Features:
+def read_parquet(path: Path, labelled: bool) -> Features:
     file = parquet.ParquetFile(path)
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     numeric = [name for name, kind in types.items() if _is_number(kind)]
@@ -51,7 +53,7 @@ def read_parquet(path: Path) -> Features:
     ]
     vectors = [name for name in vectors if not pa.types.is_dictionary(types[name])]
     label = _label_column(path, list(types), numeric + vectors)
-    labels = file.read([label]).column(0).to_pandas().astype(object) if label else None
+    labels = file.read([label]).column(0).to_pandas().astype(object) if label and labelled else None
     if not vectors:
         if any(pa.types.is_struct(kind) for kind in types.values()):
             raise InputError(

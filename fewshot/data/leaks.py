@@ -31,6 +31,11 @@ def pretraining_leak(features: Features) -> str:
     return ""
 
 
+def same_backbone(first: str, second: str) -> bool:
+    """As far as can be told: only our own files record one."""
+    return not (first and second) or first.removeprefix("timm/") == second.removeprefix("timm/")
+
+
 def mismatches(novel: Features, other: Features | None) -> list[str]:
     """What is suspect about using `other` as the base or the validation set of `novel`."""
     if other is None:
@@ -44,7 +49,7 @@ def mismatches(novel: Features, other: Features | None) -> list[str]:
             + (", unless each file numbers its classes afresh." if numbered else ".")
         )
     first, second = other.provenance.backbone, novel.provenance.backbone
-    if first and second and first.removeprefix("timm/") != second.removeprefix("timm/"):
+    if not same_backbone(first, second):
         found.append(
             f"{other.name} and {novel.name} come from different backbones ({first} and {second}), "
             "so their features are not comparable."

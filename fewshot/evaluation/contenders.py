@@ -29,6 +29,13 @@ class Contender:
     def trait(self, name: str) -> Any:
         return getattr(self.method, name, _DEFAULT_TRAITS.get(name, False))
 
+    def require_base(self, has_base: bool) -> None:
+        if self.trait("needs_base") and not has_base:
+            raise InputError(
+                f"{self.name} needs the base classes' features. Give them with --base, or leave it "
+                "out of --methods."
+            )
+
     def options(self) -> dict[str, Any]:
         """By the names that users type: `lambda`, which Python has to spell `lambda_`."""
         own = fields(self.method) if is_dataclass(self.method) else ()
@@ -62,6 +69,14 @@ class Contender:
         ]
         distinct = [point for index, point in enumerate(points) if point not in points[:index]]
         return [self.with_options(point) for point in distinct]
+
+
+def default_methods(given: Sequence[Any] | None, has_base: bool) -> list[Any]:
+    """The usual few if none is given, and every one that can run in the place of "all"."""
+    if given is None:
+        return ["simpleshot", "gs", *["dc"] * has_base, "tp-vae"]
+    everything = [name for name, kind in METHODS.items() if has_base or not kind.needs_base]
+    return [method for each in given for method in (everything if each == "all" else [each])]
 
 
 def gather_contenders(

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fewshot.data.features import Features
@@ -99,8 +101,20 @@ def most_normal(base: Features, fitted: Callable[[str], FeatureTransform]) -> tu
             columns = fitted(name)(ordered).T[varying]
         except DoesNotApplyError:
             continue
-        distances[name] = float(
-            np.nanmean([wasserstein_to_normal(z, scaled=True) for z in columns])
-        )
+        distances[name] = _mean_distance(columns)
     winner = min(distances, key=distances.__getitem__)
     return winner, distances[winner]
+
+
+def normality(features: Matrix, codes: NDArray[np.int64]) -> tuple[float, float]:
+    """The mean scaled distance of the dimensions: as they are, and standardised in each class."""
+    classes = pd.DataFrame(features, dtype=float).groupby(codes)
+    spread = classes.transform("std")
+    within = (features - classes.transform("mean")) / spread.where(spread > 0)
+    return _mean_distance(features.T), _mean_distance(within.to_numpy().T)
+
+
+def _mean_distance(columns: NDArray[Any]) -> float:
+    """Over those that vary."""
+    filled = columns[~np.isnan(columns).all(1)]
+    return float(pd.Series([wasserstein_to_normal(z, scaled=True) for z in filled]).mean())

@@ -1,4 +1,4 @@
-"""A comparison's results on disk, with all that is needed to repeat them."""
+"""Results on disk, with all that is needed to repeat them."""
 
 import json
 import platform
@@ -10,10 +10,11 @@ from typing import Any
 
 import pandas as pd
 
+from fewshot.data.features import Features
 from fewshot.evaluation.rows import Row
 from fewshot.evaluation.splits import Splits
 
-FORMAT = "fewshot-results"
+COMPARISON, EXPERIMENT = "fewshot-results", "fewshot-experiment"
 VERSION = 1
 FILE_NAME = "results.json"
 
@@ -25,39 +26,45 @@ def write_results(
     splits: Splits,
     settings: Mapping[str, Any],
 ) -> None:
-    records = table.astype(object).where(table.notna(), None).to_dict("records")
-    given = {"novel": splits.novel, "base": splits.base, "val": splits.val}
-    packages = ("gaussianize", "numpy", "scipy", "torch")
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
+    content = {
         "settings": {**settings, "device": splits.device.type},
-        "versions": {
-            "python": platform.python_version(),
-            **{name: version(name) for name in packages},
-        },
-        "features": {
-            role: {
-                "name": split.name,
-                "sha256": split.fingerprint(),
-                "shape": split.features.shape,
-                **asdict(split.provenance),
-            }
-            for role, split in given.items()
-            if split
-        },
-        "rows": [
-            record
-            | {
-                "all_options": row.contender.options(),
-                "per_episode": row.outcome and asdict(row.outcome),
-            }
-            for record, row in zip(records, rows, strict=True)
-        ],
+        "features": described({"novel": splits.novel, "base": splits.base, "val": splits.val}),
+        "rows": list(map(saved_row, table.to_dict("records"), rows)),
     }
-    with path.open("w", encoding="utf-8") as file:
-        json.dump(document, file, indent=1, default=_plain)
-        file.write("\n")
+    dump(heading(COMPARISON) | content, path)
+
+
+def heading(format_name: str) -> dict[str, Any]:
+    versions = {name: version(name) for name in ("gaussianize", "numpy", "scipy", "torch")}
+    return {
+        "format": format_name,
+        "version": VERSION,
+        "versions": {"python": platform.python_version(), **versions},
+    }
+
+
+def described(splits: Mapping[str, Features | None]) -> dict[str, dict[str, Any]]:
+    return {
+        role: {
+            "name": split.name,
+            "sha256": split.fingerprint(),
+            "shape": split.features.shape,
+            **asdict(split.provenance),
+        }
+        for role, split in splits.items()
+        if split
+    }
+
+
+def saved_row(record: Mapping[str, Any], row: Row) -> dict[str, Any]:
+    return {name: None if pd.isna(value) else value for name, value in record.items()} | {
+        "all_options": row.contender.options(),
+        "per_episode": row.outcome and asdict(row.outcome),
+    }
+
+
+def dump(document: Mapping[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(document, default=_plain) + "\n", encoding="utf-8")
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """One row of a comparison, as it is settled and then run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,30 @@ from fewshot.evaluation.contenders import Contender
 from fewshot.evaluation.protocols import Tasks
 from fewshot.evaluation.running import Outcome
 from fewshot.evaluation.statistics import half_interval
+from gaussianize.errors import InputError, unknown_name
+from gaussianize.transforms import TRANSFORMS
 
 MOST_NORMAL, BEST_ON_VAL = "most-normal", "best-on-val"
+
+
+def transform_names(given: Sequence[str], *, has_base: bool, has_val: bool) -> list[str]:
+    """Each once, and checked against the splits that there are."""
+    names = list(dict.fromkeys(given))
+    known = [*TRANSFORMS, MOST_NORMAL, BEST_ON_VAL]
+    for name in names:
+        if name not in known:
+            raise unknown_name("transform", name, known)
+        if name == BEST_ON_VAL:
+            if not has_val:
+                raise InputError(
+                    f"{name} needs the validation classes' features. Give them with --val."
+                )
+        elif not has_base and (name == MOST_NORMAL or TRANSFORMS[name].learns):
+            raise InputError(
+                f"{name} is fitted on the base classes' features. Give them with --base, or "
+                "choose a fixed formula such as tukey."
+            )
+    return names
 
 
 @dataclass(eq=False)

@@ -1,6 +1,8 @@
 """The feature sets of one comparison, transformed on demand."""
 
 import time
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,13 +10,14 @@ import torch
 from torch import Tensor
 
 from fewshot.data.features import Features
+from fewshot.data.leaks import mismatches, pretraining_leak
 from fewshot.evaluation.feature_transforms import (
     FeatureTransform,
     fit_feature_transform,
     most_normal,
 )
 from fewshot.methods.base import Base
-from gaussianize.errors import InputError
+from gaussianize.errors import DataWarning, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,17 @@ class Splits:
         self._lowest = min(split.lowest for split in given)
         self._fitted: dict[str, tuple[FeatureTransform, float]] = {}
         self._last: tuple[str, Features, Transformed] | None = None
+
+    @classmethod
+    def of(cls, files: Mapping[str, Features], device: torch.device) -> "Splits":
+        return cls(files["novel"], files.get("base"), files.get("val"), device)
+
+    def caveats(self) -> list[str]:
+        """What casts doubt on any accuracy here. Splits that do not match also raise a warning."""
+        found = mismatches(self.novel, self.base) + mismatches(self.novel, self.val)
+        for mismatch in found:
+            warnings.warn(mismatch, DataWarning, stacklevel=3)
+        return [*filter(None, [pretraining_leak(self.novel)]), *found]
 
     @cached_property
     def most_normal(self) -> tuple[str, float, float]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from gaussianize.samples import Floats
@@ -16,6 +17,30 @@ def half_interval(values: Floats) -> float:
     if len(values) < 2:
         return np.nan
     return float(stats.t.ppf(1 - _LEVEL / 2, len(values) - 1) * stats.sem(values))
+
+
+def against_baseline(
+    rows: pd.DataFrame,
+    accuracies: Sequence[Floats | None],
+    baseline: str,
+    same: list[str],
+    alike: list[str],
+) -> pd.DataFrame:
+    """Each row against a row of the baseline that matches in `same`, and if it can in `alike`."""
+    differences, is_baseline = {}, (rows["method"] == baseline).to_numpy()
+    traits = rows[alike].to_numpy()
+    for group in rows.groupby(same).indices.values():
+        rivals = group[is_baseline[group]]
+        for index in group if len(rivals) else ():
+            rival = rivals[(traits[rivals] == traits[index]).sum(1).argmax()]
+            own, other = accuracies[index], accuracies[rival]
+            if rival != index and own is not None and other is not None:
+                differences[index] = own - other
+    fields = ["difference", "difference_ci95", "p_holm", "verdict"]
+    compared = pd.DataFrame(
+        paired_comparisons(list(differences.values())), list(differences), fields
+    )
+    return compared.reindex(range(len(rows))).assign(baseline=baseline)
 
 
 def paired_comparisons(differences: Sequence[Floats]) -> list[dict[str, Any]]:

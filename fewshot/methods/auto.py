@@ -19,7 +19,6 @@ from fewshot.solvers.whitening import Whitening, unit_coordinates
 
 Points = Float[Tensor, "episode point rank"]
 Logits = Float[Tensor, "episode way query"]
-_SHRINKAGE = 4.0
 _USUAL_POINTS = 100
 _ROWS_AT_ONCE = 512
 
@@ -41,7 +40,7 @@ class Auto(Method):
         return self.balanced
 
     def prepare(self, base: Base | None) -> Classify:
-        return self.with_whitening(base and base_whitening(base))
+        return self.with_whitening(base and Whitening.within(base.classes()))
 
     def with_whitening(self, whitening: Whitening | None, *, open_set: bool = False) -> Classify:
         """In an `open_set`, one more score comes last: that of belonging to none of the classes."""
@@ -88,10 +87,6 @@ class Auto(Method):
         return logits * confidence
 
 
-def base_whitening(base: Base) -> Whitening:
-    return Whitening.within(base.classes(), _SHRINKAGE)
-
-
 def _whitened(points: Points, shaping: int, c: Constants) -> Points:
     """Partly centred, then whitened by the moments of the first `shaping` points, with a ridge."""
     share = c.centring * shaping / (shaping + c.centring_points)
@@ -114,7 +109,8 @@ def _smoothed(points: Points, shaping: int, c: Constants) -> Points:
         # The floor keeps the weights clear of denormal numbers, which are many times slower.
         weights = (likeness - likeness.amax(2, keepdim=True)).clamp_min(-30).softmax(2)
         pulls.append(weights @ others)
-    return unit(points + c.smoothing * torch.cat(pulls, 1))
+    share = c.smoothing * shaping / (shaping + c.smoothing_points)
+    return unit(points + share * torch.cat(pulls, 1))
 
 
 def _spread(points: Points) -> Float[Tensor, "episode 1 1"]:

@@ -11,6 +11,7 @@ class Constants(NamedTuple):
     ridge: float
     ridge_growth: float
     smoothing: float
+    smoothing_points: float
     sharpness: float
     temperature: float
     temperature_growth: float
@@ -29,5 +30,9 @@ class Constants(NamedTuple):
     outside_slope: float
 
 
-WITH_BASE = Constants(.2, 15, 18, .2, .14, 4, 1.9, .12, .42, .3, 2, .9, .9, .4, 1.2, .1, 2, 1)
-WITHOUT_BASE = Constants(.6, 1.5, 3, .2, .5, 2.2, 2, .1, .35, .27, 2.2, .9, 1., .4, 1.3, .1, 2, 1)
+WITH_BASE = Constants(
+    0.2, 15, 18, 0.2, 0.2, 30, 4, 1.9, 0.12, 0.42, 0.3, 2, 0.9, 0.9, 0.4, 1.2, 0.1, 2, 1
+)
+WITHOUT_BASE = Constants(
+    0.6, 1.5, 3, 0.2, 0.6, 20, 2.2, 2, 0.1, 0.35, 0.27, 2.2, 0.9, 1.0, 0.4, 1.3, 0.1, 2, 1
+)

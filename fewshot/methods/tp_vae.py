@@ -10,6 +10,7 @@ the reading that works. With logits s = -(temperature / 2) |z - centre|^2 and p 
 The decoder's term is absent: with the encoder frozen, its gradient never reaches the centres.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,9 +53,14 @@ class TPVAE(Method):
         return self.prior == "oracle"
 
     def prepare(self, base: Base | None) -> Classify:
-        return self._classify
+        def classify(episodes: Episodes) -> Scores:
+            return self.fit(episodes).nearness()[:, :, episodes.support.shape[1] :].mT
 
-    def _classify(self, episodes: Episodes) -> Scores:
+        return classify
+
+    def fit(
+        self, episodes: Episodes, hold: Callable[[Tensor, Tensor], Centres] = centres_among
+    ) -> Centres:
         supports, queries = episodes.support.shape[1], episodes.query.shape[1]
         # Scaled so that the centres' nearness is the logit itself.
         scale = self.temperature**0.5
@@ -62,7 +68,7 @@ class TPVAE(Method):
         start = with_queries(episodes.one_hot / episodes.shots, queries)
         # Latent draws leave the span of the episode.
         noisy = FullCentres(points, start) if self.variance else None
-        centres: Centres = noisy or centres_among(points, start)
+        centres: Centres = noisy or hold(points, start)
         generators = episodes.generators() if noisy else []
 
         on_query = points.new_full((supports + queries,), 1 / queries)
@@ -93,7 +99,7 @@ class TPVAE(Method):
 
         if noisy:
             noisy.points = points
-        return centres.nearness()[:, :, supports:].mT
+        return centres
 
     def _log_posterior(self, logits: Tensor, p: Tensor, on_query: Tensor) -> Tensor:
         """The log of what the KL term holds to the prior: the task's shares, or each query's p."""

@@ -10,20 +10,20 @@ from gaussianize.tables.render import View, cell_text
 def accuracy_view(table: pd.DataFrame) -> View:
     rows = table.to_dict("records")
     cells = {
-        "method": [_with(row["method"], row["options"]) for row in rows],
-        "transform": [_with(row["transform"], row["transform_chosen_by"]) for row in rows],
+        "method": [with_detail(row["method"], row["options"]) for row in rows],
+        "transform": [with_detail(row["transform"], row["transform_chosen_by"]) for row in rows],
         **{
             name: [str(row[name]) for row in rows]
             for name in ("ways", "shots", "queries", "episodes")
         },
-        "accuracy": [_interval(row["accuracy"], row["ci95"], ".2f") for row in rows],
+        "accuracy": [interval_text(row["accuracy"], row["ci95"], ".2f") for row in rows],
     }
     if not table["queries"].str.isdigit().all():
         cells["per class"] = [cell_text(row["class_accuracy"], ".2f") for row in rows]
     remarks = ["Accuracy is in per cent, with its 95% interval over the episodes."]
     if "baseline" in table:
         cells["difference"] = [
-            _interval(r["difference"], r["difference_ci95"], "+.2f") for r in rows
+            interval_text(r["difference"], r["difference_ci95"], "+.2f") for r in rows
         ]
         cells["verdict"] = list(table["verdict"].fillna(""))
         remarks.append(
@@ -39,11 +39,11 @@ def accuracy_view(table: pd.DataFrame) -> View:
     return View(cells, numeric, own, [*common, *remarks])
 
 
-def _with(name: str, detail: object) -> str:
+def with_detail(name: str, detail: object) -> str:
     return f"{name} ({detail})" if isinstance(detail, str) and detail else name
 
 
-def _interval(mean: float, half_width: float, spec: str) -> str:
+def interval_text(mean: float, half_width: float, spec: str) -> str:
     return cell_text(mean, spec) + ("" if pd.isna(half_width) else f" ± {half_width:.2f}")
 
 

@@ -10,34 +10,38 @@ from torch import Tensor
 from fewshot.solvers.geometry import TINY, lengths
 
 _RANK = 64
+# How much a direction is spared for also telling the classes apart.
+_SEPARATION_POWER = 0.3
 _JITTER = 1e-4
 
 
 class Whitening(NamedTuple):
-    """After centring on `mean`, an inner product x.y becomes x.y - (D x).(D y)."""
+    """After centring on `mean`, each of the orthonormal `axes` is multiplied by its scale."""
 
     mean: Float[Tensor, " dim"]
-    damped: Float[Tensor, "rank dim"]
+    axes: Float[Tensor, "rank dim"]
+    scales: Float[Tensor, " rank"]
 
     @classmethod
-    def within(cls, classes: Iterable[Tensor], shrinkage: float) -> "Whitening":
-        """By the pooled covariance, plus `shrinkage` times its mean eigenvalue on the diagonal.
+    def within(cls, classes: Iterable[Tensor]) -> "Whitening":
+        """Along the axes of the pooled covariance, with every variance shrunk to the mean one.
 
-        Only the leading directions stand out against that, so the others share one scale.
+        Only the leading axes stand out against that, so the others share a scale of 1.
         """
         scatter: Tensor | int = 0
-        means = []
+        centres = []
         for members in classes:
-            means.append(members.mean(0))
-            centred = (members - means[-1]).double()
+            centres.append(members.mean(0))
+            centred = (members - centres[-1]).double()
             scatter = scatter + centred.T @ centred
-        variances, axes = torch.linalg.eigh(scatter)
-        scales = (variances + shrinkage * variances.mean()).clamp_min(TINY).rsqrt()
-        rank = min(_RANK, len(scales) - 1)
-        rest = len(scales) - rank
-        kept = scales[rest:] / scales[:rest].mean()
-        damped = (axes[:, rest:] * (1 - kept**2).clamp_min(0).sqrt()).T
-        return cls(torch.stack(means).mean(0), damped.to(means[0].dtype).contiguous())
+        means = torch.stack(centres)
+        within, axes = torch.linalg.eigh(scatter)
+        between = ((means - means.mean(0)).double() @ axes).square().sum(0)
+        within, between = (1 + each / each.mean().clamp_min(TINY) for each in (within, between))
+        scales = (between**_SEPARATION_POWER / within).sqrt()
+        rest = max(len(scales) - _RANK, 1)
+        leading = axes[:, rest:].T, scales[rest:] / scales[:rest].mean()
+        return cls(means.mean(0), *(each.to(means.dtype).contiguous() for each in leading))
 
 
 def unit_coordinates(
@@ -49,15 +53,14 @@ def unit_coordinates(
     """
     _, count, dim = points.shape
     if whitening:
-        along = points.sub_(whitening.mean) @ whitening.damped.T
+        along = points.sub_(whitening.mean) @ whitening.axes.T
     if count >= dim:
         if whitening:
-            kept = (1 - whitening.damped.square().sum(1)).clamp_min(0).sqrt()
-            points -= along / (1 + kept) @ whitening.damped
+            points += along * (whitening.scales - 1) @ whitening.axes
         return points.div_(lengths(points))
     gram = points @ points.mT
     if whitening:
-        gram.baddbmm_(along, along.mT, alpha=-1)
+        gram.baddbmm_(along * (whitening.scales**2 - 1), along.mT)
     scales = gram.diagonal(dim1=1, dim2=2).clamp_min(TINY).rsqrt()
     gram.mul_(scales[:, :, None]).mul_(scales[:, None])
     # Duplicate points would leave it singular, and float32's rounding a little worse than that.

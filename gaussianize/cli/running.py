@@ -30,7 +30,7 @@ _LOG_SECONDS = 5.0
 
 
 def new_app(name: str, summary: str) -> App:
-    return App(
+    app = App(
         name=name,
         help=summary,
         version=_version,
@@ -39,6 +39,8 @@ def new_app(name: str, summary: str) -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
+    app.register_install_completion_command(help="Set up tab completion for your shell.")
+    return app
 
 
 def _version() -> str:
@@ -89,7 +91,7 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
         earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         stack.callback(signal.signal, signal.SIGTERM, earlier)
         try:
-            app(arguments, exit_on_error=False, print_error=False)
+            status = app(arguments, exit_on_error=False, print_error=False)
             sys.stdout.flush()
         except BrokenPipeError:
             # Python flushes standard output once more as it exits.
@@ -105,7 +107,7 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             )
             tell(f"error: {advice}")
             return 2
-    return 0
+    return status if isinstance(status, int) else 0
 
 
 def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:

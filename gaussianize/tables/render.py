@@ -15,6 +15,7 @@ _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"Δ": r"$\Delta$", "†": r"\dag{}"}
     # After the \\ that ends a row, these two would be taken for its arguments.
     | {"[": "{[}", "*": "{*}"}
 )
@@ -36,20 +37,35 @@ def render(records: pd.DataFrame, view: View, style: str) -> str:
         rows = records.astype(object).where(records.notna(), None).to_dict("records")
         return json.dumps(rows, indent=2, allow_nan=False)
     if style == "csv":
-        return str(records.map(_inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
+        return csv_text(records)
+    return laid_out(view, style)
 
+
+def csv_text(records: pd.DataFrame) -> str:
+    return str(records.map(_inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
+
+
+def footnoted(view: View) -> tuple[dict[str, Sequence[str]], list[str]]:
+    """The cells, with a column of note numbers, and the lines that go below them."""
     footnotes = list(dict.fromkeys(note for notes in view.notes for note in notes))
     numbers = {note: str(number) for number, note in enumerate(footnotes, 1)}
     cells = dict(view.cells)
     if footnotes:
         cells["note"] = [",".join(numbers[note] for note in notes) for notes in view.notes]
-    below = [*(f"({numbers[note]}) {note}" for note in footnotes), *filter(None, view.remarks)]
-    escape, lay_out = _STYLES[style]
-    columns = [[escape(printable(text)) for text in (name, *cells[name])] for name in cells]
+    return cells, [*(f"({numbers[n]}) {n}" for n in footnotes), *filter(None, view.remarks)]
+
+
+def escaped(text: str, style: str) -> str:
+    return _STYLES[style][0](printable(text))
+
+
+def laid_out(view: View, style: str) -> str:
+    (cells, below), lay_out = footnoted(view), _STYLES[style][1]
+    columns = [[escaped(text, style) for text in (name, *cells[name])] for name in cells]
     right = [name in view.numeric for name in cells]
     padded = [_padded(column, flush) for column, flush in zip(columns, right, strict=True)]
     lines = lay_out([list(row) for row in zip(*padded, strict=True)], right)
-    below = [escape(printable(text)) for text in below]
+    below = [escaped(text, style) for text in below]
     if style == "table" and below:
         below = ["\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in below)]
     return "\n\n".join(["\n".join(lines), *below])
@@ -73,7 +89,10 @@ def printable(text: str) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
+    """As a cell of a CSV file. A spreadsheet would run text that begins like a formula."""
+    if isinstance(value, dict | list):
+        is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        value = "; ".join(value) if is_names else json.dumps(value, ensure_ascii=False)
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
 
@@ -105,8 +124,8 @@ def _latex(rows: list[list[str]], right: list[bool]) -> list[str]:
 
 
 def _escape_markdown(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", text)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", text)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 _LayOut = Callable[[list[list[str]], list[bool]], list[str]]

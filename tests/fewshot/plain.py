@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
+from tests.fewshot.plain_auto import auto as auto
+
 
 def unit(z):
     return normalize(z, dim=-1)

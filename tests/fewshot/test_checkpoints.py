@@ -1,4 +1,4 @@
-"""Published layouts, written out here from their description, against the networks that load them."""
+"""Published layouts, written out from their description, against the networks that load them."""
 
 import pytest
 import torch

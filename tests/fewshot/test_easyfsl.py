@@ -1,4 +1,4 @@
-"""Our predictions beside easyfsl's. Where they differ, undoing the stated cause makes them equal."""
+"""Our predictions beside easyfsl's. Where they differ, undoing the cause makes them equal."""
 
 import pytest
 import torch

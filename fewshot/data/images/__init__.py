@@ -23,7 +23,7 @@ _CUB_CLASSES = 200
 def find_images(
     source: str, split: str | None = None, classes: Path | None = None, *, if_several: str = ""
 ) -> Images:
-    """One split of `source`, or the classes in a list. `if_several` is the split to fall back on."""
+    """One split of `source`, or the classes in a list. `if_several` is the default split."""
     layout = _layout(source)
     if not classes and list(layout) == [""]:
         images = layout[""]()

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from gaussianize.cli.running import Format, show, tell
+from gaussianize.errors import counted
+from gaussianize.files import refuse_overwriting, require_writable
+
+
+def fit(
+    labelled: str,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    backbone: str | None = None,
+    base: Path | None = None,
+    split: str | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    format: Format = "table",
+) -> None:
+    """Learn your own classes from a few examples of each, and check those examples.
+
+    Example: fewshot fit labelled -o birds.model
+
+    Parameters
+    ----------
+    labelled
+        A folder with a folder of photos for each class, or a feature file. One example is enough.
+    output
+        The model file to write.
+    backbone
+        As for `fewshot extract`. By default facebook/dinov2-small, a download of 88 MB.
+    base
+        A feature file of other classes of the same kind, from the same backbone. It helps.
+    split
+        The split to read, where the images hold several.
+    device
+        Where to run the backbone.
+    format
+        How to print the table.
+    """
+    from fewshot.data.feature_files import load_features
+    from fewshot.devices import resolve_device
+    from fewshot.labelling.model import Model
+    from fewshot.labelling.review import review
+    from fewshot.labelling.sources import read_labelled
+    from fewshot.reporting.labels import review_view
+
+    refuse_overwriting(output, Path(labelled), base, Path(backbone) if backbone else None)
+    require_writable(output)
+    others = load_features(base) if base else None
+    examples, source = read_labelled(labelled, split, backbone, resolve_device(device))
+    if examples.images:
+        refuse_overwriting(output, *(Path(str(name)) for name in examples.names))
+    model = Model.fit(examples.features, others, source)
+    reviewed = review(model, examples.names)
+    model.save(output)
+    show(reviewed.classes, review_view(reviewed), format)
+    sizes = counted(len(examples.names), "example"), counted(len(reviewed.classes), "class")
+    tell(f"Wrote {output}: {sizes[0]} in {sizes[1]}.")

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaussianize.cli.running import tell
+
+
+def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:
+    """Turn saved results into Markdown, LaTeX, CSV, PNG and PDF files, and one HTML page.
+
+    Example: fewshot report results -o report
+
+    Parameters
+    ----------
+    results
+        The folder that `fewshot run` or `fewshot eval -o` wrote.
+    output
+        The folder to write to.
+    """
+    from fewshot.reporting.report import PAGE, write_report
+    from fewshot.reporting.saved import read_results
+
+    write_report(*read_results(results), output)
+    tell(f"Wrote {output / PAGE}, with its tables and figures beside it.")

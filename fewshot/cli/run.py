@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from gaussianize.cli.running import tell
+from gaussianize.errors import counted
+
+
+def run(
+    experiment: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    data: Annotated[list[Path] | None, Parameter(json_list=False)] = None,
+    scheduler: str | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> int:
+    """Run the grids of an experiment file. The same command resumes, and keeps what is unchanged.
+
+    The status is 1 if a cell failed.
+
+    Example: fewshot run experiment.toml -o results
+
+    Parameters
+    ----------
+    experiment
+        A TOML file of feature sets, methods, options, transforms and protocols.
+    output
+        The folder for the finished cells and results.json.
+    data
+        A folder to look for the feature files in, before the experiment's own. Repeat for several.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the work.
+    device
+        Where to compute.
+    """
+    from fewshot.evaluation.results import FILE_NAME
+    from fewshot.experiments.definition import read_experiment
+    from fewshot.experiments.running import run_experiment
+
+    tally = run_experiment(read_experiment(experiment, data or []), output, device, scheduler)
+    tell(
+        f"Wrote {output / FILE_NAME}: {counted(tally.computed, 'cell')} computed, {tally.kept:,} "
+        f"kept, {tally.failed:,} failed. `fewshot report` makes the tables and figures."
+    )
+    return int(tally.failed > 0)

@@ -1,0 +1,74 @@
+"""Computing cells on a Dask cluster. Each worker gets the features once, as a plugin."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from uuid import uuid4
+
+from distributed import Client, WorkerPlugin, as_completed, get_worker
+
+from fewshot.data.features import Features
+from fewshot.devices import resolve_device
+from fewshot.evaluation.splits import Splits
+from fewshot.experiments.cells import Cell, Record, compute
+from gaussianize.errors import InputError
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 120
+# Torch has threads of its own, and cells share their transformed features.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class _Holder(WorkerPlugin):
+    """Unlike scattered data, a plugin also reaches a worker that joins or restarts later."""
+
+    def __init__(self, sets: Mapping[str, Mapping[str, Features]], device: str) -> None:
+        self.sets, self.device = sets, device
+        self.current: dict[str, Splits] = {}
+
+    def splits(self, name: str) -> Splits:
+        if name not in self.current:
+            self.current = {name: Splits.of(self.sets[name], resolve_device(self.device))}
+        return self.current[name]
+
+
+def _compute_on_worker(cell: Cell, plugin: str) -> Record:
+    holder = get_worker().plugins[plugin]
+    assert isinstance(holder, _Holder)
+    with _ONE_AT_A_TIME:
+        return compute(cell, holder.splits(cell.features))
+
+
+def on_cluster(
+    cells: Mapping[str, Cell], sets: Mapping[str, Mapping[str, Features]], device: str, address: str
+) -> Iterator[tuple[str, Record]]:
+    """Dask hands a lost worker's cells to the others."""
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with `dask "
+            "scheduler`, or leave --scheduler out."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, _WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(f"{address} has no worker. Run `dask worker {address}`.") from None
+        plugin = f"fewshot-{uuid4().hex}"
+        needed = {name: sets[name] for name in {cell.features for cell in cells.values()}}
+        client.register_plugin(_Holder(needed, device), name=plugin)
+        try:
+            keys = {
+                client.submit(_compute_on_worker, cell, plugin, pure=False, priority=-order): key
+                for order, (key, cell) in enumerate(cells.items())
+            }
+            for future in as_completed(keys, loop=client.loop):
+                try:
+                    record = future.result()
+                except Exception as error:
+                    note = f"{type(error).__name__}: {error}"
+                    record = cells[keys[future]].without_result("failed", note)
+                yield keys[future], record
+        finally:
+            if client.status == "running":
+                client.unregister_worker_plugin(plugin)

@@ -1,0 +1,1 @@
+"""From a few labelled examples of a user's own classes to labels for the rest."""

@@ -1,0 +1,188 @@
+"""The page of the papers' claims, each with its paired measurement and a verdict by one rule.
+
+python -m reports.claims RESULTS -o FOLDER
+"""
+
+import argparse
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from fewshot.evaluation.statistics import half_interval, paired_comparisons
+from fewshot.reporting.grid_tables import Captioned, quoted_table
+from fewshot.reporting.report import markdown
+from fewshot.reporting.saved import read_results
+from fewshot.reporting.tables import interval_text
+from gaussianize import compare
+from gaussianize.comparison import TABLE_1_TRANSFORMS, table_1_data
+from gaussianize.files import write_text
+from gaussianize.tables.render import View, laid_out
+
+HOLDS, FAILS, UNCLEAR = "holds", "does not hold", "cannot be told on these features"
+PAPERS = {"ganatra": "Ganatra: Log-Tukey and Gaussian Sampling", "yang": "Yang: TP-VAE"}
+INTRODUCTION = f"""\
+# Which claims hold
+
+`make reports` writes this page from the results in [papers/](papers). Each figure is a paired
+difference in points of accuracy, with its 95% interval; † marks p < 0.05 after Holm's correction
+within the claim. A claim **{HOLDS}** if most of its differences are clearly in its favour and none
+is clearly against it. It **{FAILS}** if any is clearly against it, or if the gain that it
+states lies above every interval. Otherwise it **{UNCLEAR}**.
+
+These are not the papers' features, so a verdict speaks for these alone. TP-VAE is our reading of a
+paper that has no code, and TIM is `tim-adm` unless it says otherwise.
+"""
+
+
+COLUMN_NAMES = {"shots": "{}-shot", "ways": "{}-way", "queries": "{}"}
+
+
+def verdict(compared, gain):
+    verdicts = compared["verdict"]
+    too_small = gain and (compared["difference"] + compared["difference_ci95"] < gain).all()
+    if too_small or (verdicts == "worse").any():
+        return FAILS
+    return HOLDS if (verdicts == "better").mean() > 0.5 else UNCLEAR
+
+
+def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
+    rows = grids[grid].pooled
+    winners, losers = (rows[rows[list(w)].eq(pd.Series(w)).all(axis=1)] for w in (winner, loser))
+    pairs = winners.merge(losers, on=["features", *by], suffixes=("", "_loser"))
+    if pairs.empty:
+        return UNCLEAR, "Not run."
+    compared = pd.DataFrame(
+        paired_comparisons(list(pairs["per_episode"] - pairs["per_episode_loser"]))
+    )
+    pairs["text"] = [
+        "† " * (each.verdict in ("better", "worse"))
+        + interval_text(each.difference, each.difference_ci95, "+.2f")
+        for each in compared.itertuples()
+    ]
+    pairs["column"] = [
+        " ".join(
+            f"{row['x']:g} draws" if key == "point" else COLUMN_NAMES[key].format(row[key])
+            for key in by
+        )
+        for row in pairs.to_dict("records")
+    ]
+    columns = {name: list(own["text"]) for name, own in pairs.groupby("column", sort=False)}
+    view = View({"features": list(pairs["features"].unique()), **columns}, list(columns), [])
+    return verdict(
+        compared, gain
+    ), f"{laid_out(view, 'markdown')}\n\nFrom [{grid}](papers/{grid}.md)."
+
+
+def table_1(quoted):
+    table = compare(table_1_data(0), transforms=TABLE_1_TRANSFORMS)
+    tables, findings = [], []
+    for field, name in {"wasserstein": "raw", "wasserstein_scaled": "scaled"}.items():
+        wide = table.pivot_table(field, "transform", "column", sort=False)
+        cells = {column: [f"{value:.4f}" for value in wide[column]] for column in wide}
+        view = View({"transform": list(wide.index), **cells}, list(cells), [])
+        tables.append(Captioned(f"The {name} Wasserstein distance to the matched normal", view))
+        winners = wide.idxmin()
+        body = "The lowest: " + ", ".join(
+            f"`{best}` on {column}" for column, best in winners.items()
+        )
+        findings.append(
+            (
+                HOLDS if (winners == "log-tukey").all() else FAILS,
+                f"{body}. From [ganatra-table-1](papers/ganatra-table-1.md).",
+            )
+        )
+    texts = [
+        "Log-Tukey has the lowest Wasserstein distance to the matched normal.",
+        "So it gives the most normal shape, which the scaled distance measures.",
+    ]
+    page = markdown(
+        "Ganatra, Table 1 and Figures 1 and 2",
+        [*tables, quoted_table(quoted)],
+        "ganatra-figures-1-2.png",
+    )
+    return page, dict(zip(texts, findings, strict=True))
+
+
+def normality(grid):
+    """Over the transforms, the rank correlation of accuracy with nearness to normal."""
+    records = [
+        (name, method, kind, len(own), *stats.spearmanr(-own[f"distance_{kind}"], own["accuracy"]))
+        for (name, method), own in grid.pooled.groupby(["features", "method"], sort=False)
+        for kind in ("pooled", "within")
+    ]
+    table = pd.DataFrame(
+        records, columns=["features", "method", "normality", "transforms", "rho", "p"]
+    )
+    clear = np.sign(table["rho"]) * (table["p"] < 0.05)
+    outcome = FAILS if (clear < 0).any() else HOLDS if (clear > 0).mean() > 0.5 else UNCLEAR
+    cells = {
+        name: [f"{v:.2f}" if isinstance(v, float) else str(v) for v in table[name]]
+        for name in table
+    }
+    remark = "Spearman's correlation over the transforms; a positive one supports the claim."
+    view = View(cells, ["transforms", "rho", "p"], [], [remark])
+    return outcome, f"{laid_out(view, 'markdown')}\n\nFrom [normality](papers/normality.md)."
+
+
+def convergence(grid):
+    """It holds if the last 500 steps move no accuracy by as much as half a point."""
+    pairs = grid.pooled.query("x == 1000").merge(
+        grid.pooled.query("x == 500"), on=["features", "shots"]
+    )
+    changes = list(pairs["per_episode_x"] - pairs["per_episode_y"])
+    widest = max(changes, key=lambda each: abs(each.mean()) + half_interval(each))
+    change, width = widest.mean(), half_interval(widest)
+    outcome = (
+        HOLDS if abs(change) + width < 0.5 else FAILS if abs(change) - width > 0.5 else UNCLEAR
+    )
+    return outcome, (
+        f"The largest change from 500 steps to 1,000 is {interval_text(change, width, '+.2f')}; "
+        "under half a point counts as converged. From [yang-figure-2](papers/yang-figure-2.md)."
+    )
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    given = parser.parse_args(arguments)
+    grids = {grid.name: grid for grid in read_results(given.results)[1]}
+    claims = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    page, opening = table_1(claims["table-1"])
+    write_text(given.output / "papers" / "ganatra-table-1.md", page)
+
+    ganatra, yang = ({c["text"]: judged(grids, **c) for c in claims[paper]} for paper in PAPERS)
+    ganatra = (
+        opening
+        | ganatra
+        | {"More normal features are more accurate.": normality(grids["normality"])}
+    )
+    yang["It has converged by 1,000 steps."] = convergence(grids["yang-figure-2"])
+    some = grids["yang-tables-1-2"]
+    described = [
+        " ".join([f"- `{name}`: {some.data[name].title}.", *some.data[name].notes])
+        for name in some.pooled["features"].unique()
+    ]
+    parts = [INTRODUCTION, "\n".join(described)]
+    for paper, findings in zip(PAPERS.values(), (ganatra, yang), strict=True):
+        parts += [
+            f"## {paper}",
+            "\n".join(
+                [
+                    "| Claim | Verdict |",
+                    "|---|---|",
+                    *(f"| {text} | {found[0]} |" for text, found in findings.items()),
+                ]
+            ),
+        ]
+    parts.append("## The measurements")
+    for text, (outcome, body) in (ganatra | yang).items():
+        parts += [f"**{text}** Verdict: {outcome}.", body]
+    write_text(given.output / "claims.md", "\n\n".join(part.strip() for part in parts) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fewshot import FewShotClassifier, evaluate, load_features
+from fewshot.labelling import labeller
+from fewshot.labelling.calibration import Calibration, conformal_floor, fewest_held_out
+from fewshot.methods import METHODS
+from gaussianize import DataWarning, InputError
+from tests.fewshot.synthetic import make_features
+
+
+def divided(shots=(5, 5, 5, 5), seed=0, size=40):
+    """Examples, their labels, the other members of their classes, and those members' labels."""
+    data = make_features(len(shots), size, seed=seed)
+    known = np.concatenate([np.arange(size) < count for count in shots])
+    order = np.random.default_rng(seed).permutation(known.sum())
+    x, y = data.features, data.labels
+    return x[known][order], y[known][order], x[~known], y[~known]
+
+
+@parametrize_with_checks([FewShotClassifier(together=False)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_any_method_labels_uneven_classes_with_text(method):
+    x, y, items, truth = divided((2, 1, 2, 2), size=16)
+    options = {"dc": {"draws": 20}, "tim-gd": {"steps": 20}, "alpha-tim": {"steps": 20}}.get(method)
+    model = FewShotClassifier(method, options=options, base=make_features(seed=9)).fit(x, y)
+    probabilities = pickle.loads(pickle.dumps(model)).predict_proba(items)
+    np.testing.assert_allclose(probabilities.sum(1), 1)
+    assert np.mean(model.classes_[probabilities.argmax(1)] == truth) > 0.4
+    assert log_loss(truth, probabilities) < np.log(4)
+
+
+@pytest.mark.parametrize("method", ["auto", "tp-vae"])
+def test_rows_inform_one_another_unless_told_not_to(method):
+    x, y, items, _ = divided((2, 2, 2), size=12)
+    for together in (True, False):
+        model = FewShotClassifier(method, together=together).fit(x, y)
+        same = np.allclose(
+            model.predict_proba(items[:3]), model.predict_proba(items)[:3], atol=2e-3
+        )
+        assert same != together
+
+
+def test_blocks_give_each_item_its_own_result(monkeypatch):
+    x, y, items, _ = divided()
+    model = FewShotClassifier(together=False).fit(x, y)
+    whole = model.predict_proba(items)
+    monkeypatch.setattr(labeller, "_BLOCK", 30)
+    np.testing.assert_allclose(model.predict_proba(items), whole, atol=2e-3)
+
+
+def test_label_agrees_with_predict_and_keeps_the_index():
+    x, y, items, _ = divided()
+    frame = pd.DataFrame(items, index=[f"photo {n}" for n in range(len(items))])
+    model = FewShotClassifier().fit(x, y)
+    table = model.label(frame)
+    assert table.index.equals(frame.index)
+    assert (
+        list(table["label"]) == [each[0] for each in table["candidates"]] == [*model.predict(items)]
+    )
+    np.testing.assert_allclose(table["probability"], model.predict_proba(items).max(1))
+
+
+@pytest.mark.parametrize("coverage", [0.8, 0.95])
+def test_a_conformal_floor_has_the_coverage_that_theory_gives(coverage):
+    draws = np.random.default_rng(0).random((4000, 40))
+    covered = [row[0] >= conformal_floor(row[1:], coverage) for row in draws]
+    assert np.mean(covered) == pytest.approx(coverage, abs=0.015)
+    assert conformal_floor(draws[0, : fewest_held_out(coverage)], coverage) is not None
+    assert conformal_floor(draws[0, : fewest_held_out(coverage) - 1], coverage) is None
+
+
+def test_calibration_recovers_a_known_scale():
+    random = np.random.default_rng(0)
+    logits = 2 * random.normal(size=(3000, 4))
+    truth = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    assert Calibration.fit(logits / 3, truth, 1, 1).scale == pytest.approx(3, rel=0.06)
+
+
+def test_too_few_examples_are_named_and_candidates_follow_the_probabilities():
+    x, y, items, _ = divided((1, 1, 1))
+    model = FewShotClassifier().fit(x, y)
+    with pytest.warns(DataWarning, match="takes 9 examples .* there are 0"):
+        sizes = model.label(items)["candidates"].map(len)
+    totals = np.sort(model.predict_proba(items))[:, ::-1].cumsum(1)
+    assert list(sizes) == list((totals >= 0.9).argmax(1) + 1)
+    with pytest.warns(DataWarning, match="only one: 'class 2'"):
+        FewShotClassifier().fit(*divided((6, 6, 1))[:2]).label(items)
+
+
+def test_rejected_items_have_no_say_in_the_others_labels():
+    x, y, items, _ = divided((8, 8, 8))
+    mixed = np.concatenate([items, make_features(3, 20, seed=5).features])
+    model = FewShotClassifier().fit(x, y)
+    table = model.label(mixed, reject=True)
+    rejected = table["label"].isna().to_numpy()
+    assert roc_auc_score(np.arange(len(mixed)) >= len(items), rejected) > 0.75
+    assert table["candidates"][rejected].map(len).eq(0).all()
+    pd.testing.assert_frame_equal(
+        table[~rejected].reset_index(drop=True), model.label(mixed[~rejected])
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "dc"}, "Pass `base`"),
+        ({"method": "tpvae"}, "Did you mean 'tp-vae'"),
+        ({"options": {"step": 3}}, "Did you mean 'steps'"),
+        ({"base": make_features(dim=8)}, "8 dimensions"),
+        ({"method": "tp-vae", "options": {"prior": "oracle"}}, "oracle"),
+    ],
+)
+def test_mistakes_are_named_at_fit(settings, message):
+    with pytest.raises(InputError, match=message):
+        FewShotClassifier(**settings).fit(*divided()[:2])
+
+
+def test_on_real_features_probabilities_and_candidates_keep_their_word(shared_data):
+    data = load_features(shared_data / "features/mini-small-val.npz")
+    random, stated, right, covered = np.random.default_rng(0), [], [], []
+    for _ in range(40):
+        classes = random.choice(len(data.classes), 5, replace=False)
+        rows = np.stack([random.permutation(np.flatnonzero(data.codes == c)) for c in classes])
+        known, unknown = rows[:, :5].ravel(), rows[:, 5:20].ravel()
+        with warnings.catch_warnings(action="error"):
+            model = FewShotClassifier().fit(data.features[known], data.labels[known])
+            table = model.label(data.features[unknown])
+        stated += list(table["probability"])
+        right += list(table["label"] == data.labels[unknown])
+        covered += map(list.__contains__, table["candidates"], data.labels[unknown])
+    assert np.mean(stated) == pytest.approx(np.mean(right), abs=0.05)
+    assert 0.89 < np.mean(covered) < 0.97
+
+
+def test_on_real_features_auto_beats_tp_vae_under_unknown_shares(shared_data):
+    table = evaluate(
+        shared_data / "features/mini-small-val.npz",
+        base=shared_data / "features/mini-small-base.npz",
+        methods=["auto"],
+        baseline="tp-vae",
+        queries="dirichlet:2",
+        episodes=400,
+    )
+    assert list(table["verdict"].dropna()) == ["better", "better"]
