@@ -15,6 +15,7 @@ from fewshot.data.feature_tables import read_parquet, read_spreadsheet
 from fewshot.data.features import Features, read_features
 from fewshot.data.tensor_files import damage_explained, is_safetensors
 from gaussianize.errors import InputError, some_of
+from gaussianize.limits import ARRAY_GIGABYTES, archive_size, require_size
 
 _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_feats", "all_labels")]
 
@@ -51,6 +52,7 @@ def _load(path: Path, labelled: bool) -> Features:
             f"{path} is not a feature file that can be read. Use safetensors, .npz with `features` "
             "and `labels`, a pickle, HDF5, Parquet or CSV."
         )
+    require_size(path, path.stat().st_size, ARRAY_GIGABYTES)
     kind, read = found
     with damage_explained(path, f"{kind} of features"):
         return read(path, labelled)
@@ -76,6 +78,7 @@ def _reader(path: Path) -> tuple[str, Callable[[Path, bool], Features]] | None:
 
 def _read_archive(path: Path, labelled: bool) -> Features:
     with zipfile.ZipFile(path) as archive:
+        require_size(path, archive_size(archive), ARRAY_GIGABYTES)
         if not any(name.endswith("/data.pkl") for name in archive.namelist()):
             return _from_named_arrays(path, _LazyArrays(archive, str(path)), labelled)
     with path.open("rb") as file:
@@ -101,6 +104,9 @@ class _LazyArrays(dict[str, Any]):
 
 def _read_hdf5(path: Path, labelled: bool) -> Features:
     with h5py.File(path, "r") as file:
+        require_size(
+            path, sum(getattr(each, "nbytes", 0) for each in file.values()), ARRAY_GIGABYTES
+        )
         return _from_named_arrays(path, file, labelled)
 
 

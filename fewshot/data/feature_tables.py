@@ -14,6 +14,7 @@ from pyarrow import compute, parquet
 
 from fewshot.data.features import Features
 from gaussianize.errors import DataWarning, InputError, some_of
+from gaussianize.limits import ARRAY_GIGABYTES, parquet_values, require_size
 from gaussianize.tables.read import read_table
 
 _LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category", re.I)
@@ -46,6 +47,7 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
 
 def read_parquet(path: Path, labelled: bool) -> Features:
     file = parquet.ParquetFile(path)
+    require_size(path, 4 * parquet_values(file), ARRAY_GIGABYTES)
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     numeric = [name for name, kind in types.items() if _is_number(kind)]
     vectors = [

@@ -8,6 +8,7 @@ import io
 import math
 import pickle
 import re
+import zipfile
 from collections import OrderedDict
 from typing import IO, Any
 
@@ -15,6 +16,7 @@ import numpy as np
 import torch
 
 from gaussianize.errors import InputError
+from gaussianize.limits import ARRAY_GIGABYTES, archive_size, require_size
 
 
 def load(file: IO[bytes], source: str) -> Any:
@@ -29,6 +31,9 @@ def load(file: IO[bytes], source: str) -> Any:
 
 
 def load_torch(file: IO[bytes], source: str) -> Any:
+    if zipfile.is_zipfile(file):
+        require_size(source, archive_size(zipfile.ZipFile(file)), ARRAY_GIGABYTES)
+    file.seek(0)
     try:
         return _load_torch(file)
     except _RefusedError as refused:

@@ -100,6 +100,9 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
         except (InputError, CycloptsError) as error:
             tell(f"error: {error}")
             return 2
+        except MemoryError:
+            tell("error: Out of memory. Use fewer rows, images or queries, or a larger machine.")
+            return 2
         except OSError as error:
             cause = error.strerror or error
             advice = (

@@ -3,6 +3,8 @@
 import io
 import sys
 import warnings
+import zipfile
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -11,12 +13,21 @@ from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from gaussianize.errors import DataWarning, InputError, some_of, unknown_name
+from gaussianize.limits import TABLE_GIGABYTES, parquet_values, require_size, require_small_sheets
 from gaussianize.tables.delimited import read_delimited
 from gaussianize.tables.grid import named_columns, unique_names
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.table import Table
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DAMAGED_WORKBOOK = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    UnicodeError,
+)
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
@@ -24,6 +35,8 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
     piped = str(path) == "-"
     source = "standard input" if piped else str(path)
+    if not piped:
+        require_size(source, path.stat().st_size, TABLE_GIGABYTES)
     raw = sys.stdin.buffer.read() if piped else path.read_bytes()
     if raw.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return Table(source, _parquet_cells(source, raw), options)
@@ -37,8 +50,11 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
 
 def _parquet_cells(source: str, raw: bytes) -> pd.DataFrame:
     try:
-        stored = parquet.ParquetFile(pa.BufferReader(raw)).read()
-    except (pa.ArrowException, OSError) as error:
+        file = parquet.ParquetFile(pa.BufferReader(raw))
+        require_size(source, 8 * parquet_values(file), TABLE_GIGABYTES)
+        stored = file.read()
+        stored.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {source} as Parquet ({error}). Save it again.") from None
     if not stored.num_rows:
         raise InputError(f"{source} has no rows of data.")
@@ -49,13 +65,15 @@ def _parquet_cells(source: str, raw: bytes) -> pd.DataFrame:
 
 def _sheet_cells(source: str, raw: bytes, options: ReadOptions) -> pd.DataFrame:
     try:
+        if raw.startswith(b"PK"):
+            require_small_sheets(source, zipfile.ZipFile(io.BytesIO(raw)))
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         names = workbook.sheet_names
         if options.sheet is not None and options.sheet not in names:
             raise InputError(f"{source}: {unknown_name('sheet', options.sheet, names)}")
         sheets = map(workbook.get_sheet_by_name, [options.sheet] if options.sheet else names)
         sheet = next((sheet for sheet in sheets if sheet.height), None)
-    except CalamineError as error:
+    except _DAMAGED_WORKBOOK as error:
         raise InputError(f"Cannot read {source} as a workbook ({error}). Save it again.") from None
     if sheet is None:
         raise InputError(f"{source} is empty. Save the table again.")

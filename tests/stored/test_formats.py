@@ -1,0 +1,74 @@
+"""What a release stored must open, whole, in every later one."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fewshot import load_features
+from gaussianize.transforms import TRANSFORMS
+
+TRAIN = "fewshot train images --val images --arch conv4 --size 16 --epochs 2 -o training"
+READERS = {
+    "fits/rank.json": "gaussianize apply table.csv --using fits/rank.json -o out.csv",
+    "features.safetensors": "fewshot eval features.safetensors --methods protonet --episodes 1 "
+    "--ways 2 --shots 1 --queries 1",
+    "training/best.safetensors": "fewshot extract images/val --backbone training -o f.safetensors",
+    "training/last.safetensors": TRAIN,
+    "model": "fewshot predict model features.safetensors",
+    "evaluated/results.json": "fewshot report evaluated -o report",
+    "ran/results.json": "fewshot report ran -o report",
+}
+
+
+def test_fits(shell):
+    names = [path.stem for path in Path("fits").glob("*.json")]
+    assert len(names) == 12
+    assert set(names) <= {*TRANSFORMS, "gaussianizer"}
+    for name in names:
+        shell(f"gaussianize apply table.csv --using fits/{name}.json -o {name}.csv")
+        now, then = pd.read_csv(f"{name}.csv"), pd.read_csv(f"fits/{name}.csv")
+        pd.testing.assert_frame_equal(now, then, rtol=1e-9)
+
+
+def test_features_and_checkpoints(shell):
+    assert shell(READERS["training/best.safetensors"]).status == 0
+    now, then = load_features("f.safetensors"), load_features("features.safetensors")
+    np.testing.assert_allclose(now.features, then.features, atol=0.05 * then.features.max())
+    assert then.classes == now.classes == ["kind 2", "kind 3", "kind 4"]
+    assert then.provenance.backbone == now.provenance.backbone
+
+
+def test_a_training_resumes(shell):
+    assert "Resuming training after epoch 1" in shell(TRAIN).err
+    assert list(pd.read_csv("training/curves.csv")["epoch"]) == [0, 1, 2]
+
+
+def test_a_model(shell):
+    records = shell("fewshot predict model features.safetensors --format json").records
+    assert [each["label"] for each in records] == list(load_features("features.safetensors").labels)
+
+
+@pytest.mark.parametrize("folder", ["evaluated", "ran"])
+def test_results(shell, folder):
+    assert shell(READERS[f"{folder}/results.json"]).status == 0
+    stored = json.loads(Path(folder, "results.json").read_bytes())["rows"]
+    reported = pd.read_csv("report/results.csv")["accuracy"]
+    np.testing.assert_allclose(reported, [row["accuracy"] for row in stored], atol=1e-4)
+
+
+def test_an_experiment_file(shell):
+    assert shell("fewshot run experiment.toml -o again").status == 0
+    now, then = (json.loads(Path(f, "results.json").read_bytes()) for f in ("again", "ran"))
+    assert [row["accuracy"] for row in now["rows"]] == [row["accuracy"] for row in then["rows"]]
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_newer_version_is_refused_by_name(shell, name):
+    content = Path(name).read_bytes()
+    for field in (b'"version": 1', b'"version":"1"'):
+        content = content.replace(field, field.replace(b"1", b"7"))
+    Path(name).write_bytes(content)
+    assert shell(READERS[name]).refused(name, "version 7", "Upgrade")
