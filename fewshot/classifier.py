@@ -26,6 +26,8 @@ from fewshot.methods.auto import Auto
 from gaussianize.errors import InputError
 from gaussianize.samples import Floats
 
+_SPREAD_OF_SUPPORT, _WIDE_DOUBT = 2.5, 0.6
+
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Labels feature vectors from a few examples of each class, one included.
@@ -109,15 +111,26 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         method, given = self._contender.method, self._model.examples
         transform = signed_transform(self._contender.trait("transform"))
         together = self.together and self._contender.trait("transductive")
-        if isinstance(method, Auto):
-            together = together and method.together
-            classify = replace(method, together=together).with_whitening(self._model.whitening)
-        else:
-            classify = method.prepare(self._base and as_base(self._base, transform.name))
-            if self._contender.trait("transductive") and not together:
-                classify = _one_by_one(classify)
         examples = Examples(transform(given.features), given.codes, self.seed)
-        return Labeller(examples, transform, classify, together, isinstance(method, Auto))
+        if isinstance(method, Auto):
+            method = replace(method, together=together and method.together)
+            classify = method.with_whitening(self._model.whitening)
+            return Labeller(examples, transform, classify, method.together)
+        classify = method.prepare(as_base(self._base, transform.name) if self._base else None)
+        if self._contender.trait("transductive") and not together:
+            classify = _one_by_one(classify)
+        return Labeller(examples, transform, _as_logits(classify), together, _WIDE_DOUBT)
+
+
+def _as_logits(classify: Classify) -> Classify:
+    """A method's scores have no set scale, so they are measured by those of the support itself."""
+
+    def scaled(episode: Episodes) -> Scores:
+        own = torch.as_tensor(classify(replace(episode, query=episode.support)))
+        spread = float(np.ma.masked_invalid(own.detach().numpy()).std(2).mean() or 1)
+        return classify(episode) * (_SPREAD_OF_SUPPORT / spread)
+
+    return scaled
 
 
 def _one_by_one(classify: Classify) -> Classify:

@@ -10,7 +10,7 @@ import pytest
 
 from fewshot import load_features
 from fewshot.data import feature_files, feature_tables
-from gaussianize import InputError
+from gaussianize import InputError, limits
 from gaussianize.tables import read
 
 
@@ -32,7 +32,8 @@ def test_an_hdf5_file_that_declares_a_terabyte(tmp_path):
 def test_packed_files_are_judged_by_their_unpacked_size(tmp_path, monkeypatch):
     for module in (feature_files, feature_tables):
         monkeypatch.setattr(module, "ARRAY_GIGABYTES", 1e-4)
-    monkeypatch.setattr(read, "TABLE_GIGABYTES", 1e-4)
+    for module in (read, limits):
+        monkeypatch.setattr(module, "TABLE_GIGABYTES", 1e-4)
     zeros = np.zeros((20_000, 2))
     np.savez_compressed(tmp_path / "f.npz", features=zeros)
     pd.DataFrame(zeros, columns=["a", "b"]).to_parquet(tmp_path / "f.parquet")

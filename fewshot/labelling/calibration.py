@@ -30,11 +30,11 @@ class Calibration:
     """The probability that each held-out example gave to its own class."""
 
     @classmethod
-    def fit(cls, scores: Floats, truth: Indices, usual: float, doubt: float) -> "Calibration":
-        """The most probable scale, where its logarithm is normal about that of `usual`."""
+    def fit(cls, scores: Floats, truth: Indices, doubt: float) -> "Calibration":
+        """The most probable scale, where its logarithm is normal about 0 with deviation `doubt`."""
 
         def log_truth(shift: float) -> Floats:
-            logs: Floats = special.log_softmax(usual * np.exp(shift) * scores, 1)
+            logs: Floats = special.log_softmax(np.exp(shift) * scores, 1)
             return logs[np.arange(len(truth)), truth]
 
         def loss(shift: float) -> float:
@@ -44,7 +44,7 @@ class Calibration:
             )
 
         shift = optimize.minimize_scalar(loss, bounds=(-4 * doubt - 1, 4 * doubt + 1)).x
-        return cls(float(usual * np.exp(shift)), np.exp(log_truth(shift)))
+        return cls(float(np.exp(shift)), np.exp(log_truth(shift)))
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.asarray(special.softmax(self.scale * scores, 1))

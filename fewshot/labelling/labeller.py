@@ -23,9 +23,6 @@ from gaussianize.samples import Floats
 
 _BLOCK = 2000
 _ENOUGH_HELD_OUT = 1000
-# The standard deviation of the log of the right scale: for auto's logits, and for any other scores.
-_DOUBT, _WIDE_DOUBT = 0.2, 1.0
-_USUAL_SPREAD = 2.0
 _KEPT_OF_KNOWN = 0.95
 
 
@@ -45,8 +42,8 @@ class Labeller:
     transform: FeatureTransform
     classify: Classify
     together: bool
-    gives_logits: bool
-    """Whether the scores are calibrated on average already, as those of `auto` are."""
+    doubt: float = 0.2
+    """How far the scores may be from calibrated logits: the deviation of the log of a factor."""
 
     @classmethod
     def auto(
@@ -61,7 +58,7 @@ class Labeller:
     ) -> "Labeller":
         transform = signed_transform(Auto.transform)
         classify = Auto(together=together).with_whitening(whitening, open_set=open_set)
-        return cls(Examples(transform(features), codes, seed), transform, classify, together, True)
+        return cls(Examples(transform(features), codes, seed), transform, classify, together)
 
     def probabilities(self, items: Matrix) -> Floats:
         rows = np.arange(len(items))
@@ -128,18 +125,11 @@ class Labeller:
         return np.array(scores) if scores else none, np.array(truth, np.int64)
 
     def _calibration(self, items: Matrix, rows: Indices) -> Calibration:
-        scores, truth = self._held_out(items, rows)
-        if self.gives_logits:
-            return Calibration.fit(scores, truth, 1.0, _DOUBT)
-        sample = (
-            scores if len(truth) else self.examples.scores(self.classify, self.examples.features)
-        )
-        spread = np.ma.masked_invalid(sample).std(1).mean()
-        return Calibration.fit(scores, truth, _USUAL_SPREAD / (spread or 1), _WIDE_DOUBT)
+        return Calibration.fit(*self._held_out(items, rows), self.doubt)
 
     def _warn_of_few(self, classes: Sequence[Any], held_out: int, coverage: float) -> None:
         promise = f"Too few examples to promise {100 * coverage:g}% coverage"
-        alone = [classes[code] for code in np.flatnonzero(self.examples.sizes == 1)]
+        alone = [classes[code] for code in np.flatnonzero(self.examples.sizes == 1).tolist()]
         if held_out < (needed := fewest_held_out(coverage)):
             message = (
                 f"{promise}: that takes {counted(needed, 'example')} to hold out, from classes of "

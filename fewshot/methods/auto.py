@@ -40,7 +40,7 @@ class Auto(Method):
         return self.balanced
 
     def prepare(self, base: Base | None) -> Classify:
-        return self.with_whitening(base and Whitening.within(base.classes()))
+        return self.with_whitening(Whitening.within(base.classes()) if base else None)
 
     def with_whitening(self, whitening: Whitening | None, *, open_set: bool = False) -> Classify:
         """In an `open_set`, one more score comes last: that of belonging to none of the classes."""
@@ -83,8 +83,8 @@ class Auto(Method):
             if open_set:
                 logits = torch.cat([logits, outside], 1)
             members = members + c.rate * (logits.softmax(1)[:, :ways] - members)
-        confidence: float = c.confidence * shots**-c.confidence_growth
-        return logits * confidence
+        calibrated: Logits = logits * c.confidence * shots**-c.confidence_growth
+        return calibrated
 
 
 def _whitened(points: Points, shaping: int, c: Constants) -> Points:

@@ -75,8 +75,9 @@ def _draw(
     plane, triangle = torch.linalg.qr((means[1:] - means[0]).T)
     plane = plane * triangle.diagonal().sign()
 
-    def flat(points: Tensor) -> Tensor:
-        return ((points - means.mean(0)) @ plane).T
+    def flat(points: Tensor) -> tuple[Tensor, Tensor]:
+        x, y = ((points - means.mean(0)) @ plane).T
+        return x, y
 
     faint = style == "."
     for way, colour in enumerate(COLOURS[:_WAYS]):

@@ -84,7 +84,7 @@ def test_calibration_recovers_a_known_scale():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=(3000, 4))
     truth = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert Calibration.fit(logits / 3, truth, 1, 1).scale == pytest.approx(3, rel=0.06)
+    assert Calibration.fit(logits / 3, truth, 1).scale == pytest.approx(3, rel=0.06)
 
 
 def test_too_few_examples_are_named_and_candidates_follow_the_probabilities():

@@ -10,6 +10,7 @@ import pytest
 
 from fewshot import load_features
 from fewshot.reporting import report
+from gaussianize.files import write_text
 from tests.stored.test_formats import READERS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))
@@ -40,7 +41,7 @@ def damaged(content, draw):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_damaged_file(shell, name, monkeypatch):
-    monkeypatch.setattr(report, "save_figure", lambda figure, path: path.write_bytes(b""))
+    monkeypatch.setattr(report, "save_figure", lambda figure, path: write_text(path, ""))
     table, novel = pd.read_csv("table.csv"), load_features("novel.npz")
     table.to_excel("table.xlsx", index=False)
     table.to_parquet("table.parquet")

@@ -55,8 +55,8 @@ class Folder:
             self._require_same_run(about)
             state: dict[int, dict[str, torch.Tensor]] = {}
             for key in [key for key in tensors if key.startswith("optimiser.")]:
-                _, index, name = key.split(".")
-                state.setdefault(int(index), {})[name] = tensors.pop(key)
+                _, number, name = key.split(".")
+                state.setdefault(int(number), {})[name] = tensors.pop(key)
             recipe.load_state_dict(tensors)
             # Laid out like the weights, as in an unbroken run, which keeps the rounding the same.
             for index, weight in enumerate(recipe.parameters()):
