@@ -7,6 +7,7 @@ It prints the two definitions that end fewshot/methods/auto_constants.py.
 
 import argparse
 
+import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -22,14 +23,20 @@ from fewshot.solvers.whitening import Whitening, unit_coordinates
 SHAPES = [
     *[(5, shots, "dirichlet:2", 0, 4) for shots in (1, 5)],
     *[(5, shots, "15", 0, 1.5) for shots in (1, 5)],
-    *[(5, shots, "1,0,0,0,0", 0, 0.5) for shots in (1, 5)],
+    *[(5, shots, "1,0,0,0,0", 0, 1) for shots in (1, 5)],
     *[(2, shots, "dirichlet:2", 0, 1) for shots in (1, 5)],
     (5, 2, "15,15,0,0,0", 0, 0.5),
     (5, 15, "3", 0, 1),
     (12, 3, "8", 0, 0.5),
     (8, 3, "8", 3, 0.5),
+    (5, 1, "40", 0, 0.5),
+    *[(5, shots, "110,40,10,5,0", 0, 1) for shots in (1, 5)],
+    (5, 2, "110,5,5,0,0", 0, 1),
+    (5, 1, "2,1,1,1,0", 0, 0.7),
+    (5, 2, "3,1,1,0,0", 0, 0.7),
+    (5, 1, "20,0,0,0,0", 0, 0.5),
 ]
-POOL = 600
+POOL = 400
 POINTS_A_STEP = 600
 
 
@@ -38,7 +45,10 @@ def episode_pools(val, base, with_base):
     data = splits.transformed(val, Auto.transform)
     whitening = Whitening.within(data.base.classes()) if with_base else None
     for ways, shots, queries, strangers, weight in SHAPES:
-        tasks = draw_tasks(val, Protocol.parse(ways, shots, queries), POOL, seed=0)
+        protocol = Protocol.parse(ways, shots, queries)
+        if shots + max(protocol.counts) > np.bincount(val.codes).max():
+            continue
+        tasks = draw_tasks(val, protocol, POOL, seed=0)
         episodes, known = episodes_of(tasks, slice(None), data.features), ways - strangers
         points = torch.cat([episodes.support[:, : known * shots], episodes.query], 1)
         one_hot = episodes.one_hot[:, :known, : known * shots]

@@ -19,14 +19,15 @@ from fewshot.solvers.whitening import Whitening, unit_coordinates
 
 Points = Float[Tensor, "episode point rank"]
 Logits = Float[Tensor, "episode way query"]
-_USUAL_POINTS = 100
+# Larger episodes are treated as one of this size, about the largest that the constants have seen.
+_MOST_FITTED = 200
+_FEW_QUERIES = 30
 _ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Auto(Method):
     paper = "This project"
-    transform = "tukey"
     transductive = True
 
     steps: Count = 8
@@ -66,6 +67,10 @@ class Auto(Method):
         if open_set:
             typical = points[:, :shaping].mean(1, keepdim=True) @ query.mT
             outside = c.outside + c.outside_slope * temperature * typical
+        linear: Tensor | float = 0.0
+        if (few := 1 - (shaping - supports) / _FEW_QUERIES) > 0:
+            linear = few * c.linear * _ridge_scores(points, one_hot, c.linear_ridge)
+            temperature = temperature / (1 + few * c.linear_relief)
         members = query.new_zeros(len(query), ways, query.shape[1])
         for step in range(1 + self.steps * self.together):
             counts = members.sum(2, keepdim=True)
@@ -75,6 +80,7 @@ class Auto(Method):
             squares = sums.square().sum(2, keepdim=True) - members * (2 * products + members)
             weights = sizes + counts - members
             logits = temperature * (products - c.length_penalty * squares / weights) / weights
+            logits = logits + linear
             if self.balanced and self.together:
                 offsets = balancing_offsets(logits, offsets)
                 logits = logits + offsets
@@ -83,15 +89,19 @@ class Auto(Method):
             if open_set:
                 logits = torch.cat([logits, outside], 1)
             members = members + c.rate * (logits.softmax(1)[:, :ways] - members)
-        calibrated: Logits = logits * c.confidence * shots**-c.confidence_growth
+        calibrated: Logits = logits * c.confidence
         return calibrated
+
+
+def _grown(points: int, halfway: float) -> float:
+    return min(points, _MOST_FITTED) / (min(points, _MOST_FITTED) + halfway)
 
 
 def _whitened(points: Points, shaping: int, c: Constants) -> Points:
     """Partly centred, then whitened by the moments of the first `shaping` points, with a ridge."""
-    share = c.centring * shaping / (shaping + c.centring_points)
+    share = c.centring * _grown(shaping, c.centring_points)
     points = unit(points - share * points[:, :shaping].mean(1, keepdim=True))
-    ridge = c.ridge * (shaping / _USUAL_POINTS) ** c.ridge_growth
+    ridge = c.ridge * max(shaping / _MOST_FITTED, 1)
     identity = torch.eye(points.shape[2], dtype=points.dtype, device=points.device)
     moments = points[:, :shaping].mT @ points[:, :shaping] + ridge * identity
     factor = torch.linalg.cholesky_ex(moments).L
@@ -109,8 +119,20 @@ def _smoothed(points: Points, shaping: int, c: Constants) -> Points:
         # The floor keeps the weights clear of denormal numbers, which are many times slower.
         weights = (likeness - likeness.amax(2, keepdim=True)).clamp_min(-30).softmax(2)
         pulls.append(weights @ others)
-    share = c.smoothing * shaping / (shaping + c.smoothing_points)
+    share = c.smoothing * _grown(shaping, c.smoothing_points)
     return unit(points + share * torch.cat(pulls, 1))
+
+
+def _ridge_scores(points: Points, one_hot: Tensor, ridge: float) -> Logits:
+    """Least squares from the support to its labels, with every class weighing the same."""
+    _, ways, supports = one_hot.shape
+    shares = one_hot / one_hot.sum(2, keepdim=True) / ways
+    weights = shares.sum(1, keepdim=True)
+    support, query = (points - weights @ points[:, :supports]).tensor_split([supports], 1)
+    identity = torch.eye(points.shape[2], dtype=points.dtype, device=points.device)
+    moments = support.mT * weights @ support + ridge / supports * identity
+    slopes: Tensor = torch.linalg.solve_ex(moments, (shares @ support).mT).result
+    return slopes.mT @ query.mT
 
 
 def _spread(points: Points) -> Float[Tensor, "episode 1 1"]:

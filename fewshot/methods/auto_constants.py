@@ -9,13 +9,17 @@ class Constants(NamedTuple):
     centring_points: float
     """... which is halved in an episode of this many points."""
     ridge: float
-    ridge_growth: float
     smoothing: float
     smoothing_points: float
     sharpness: float
     temperature: float
     temperature_growth: float
     length_penalty: float
+    linear: float
+    """With few queries, the weight of a linear classifier, ..."""
+    linear_ridge: float
+    linear_relief: float
+    """... and how far the centres give way to it."""
     rate: float
     pseudo_count: float
     prior_when_even: float
@@ -25,14 +29,51 @@ class Constants(NamedTuple):
     skew: float
     """... and the variance of the counts over their mean at which the two weigh alike."""
     confidence: float
-    confidence_growth: float
     outside: float
     outside_slope: float
 
 
 WITH_BASE = Constants(
-    0.2, 15, 18, 0.2, 0.2, 30, 4, 1.9, 0.12, 0.42, 0.3, 2, 0.9, 0.9, 0.4, 1.2, 0.1, 2, 1
+    centring=0.54,
+    centring_points=36.0,
+    ridge=26.0,
+    smoothing=2.2,
+    smoothing_points=220.0,
+    sharpness=1.9,
+    temperature=2.4,
+    temperature_growth=0.15,
+    length_penalty=0.35,
+    linear=5.6,
+    linear_ridge=2.4,
+    linear_relief=1.2,
+    rate=0.1,
+    pseudo_count=1.5,
+    prior_when_even=2.7,
+    prior_when_skewed=1.2,
+    skew=0.19,
+    confidence=1.0,
+    outside=0.86,
+    outside_slope=0.94,
 )
 WITHOUT_BASE = Constants(
-    0.6, 1.5, 3, 0.2, 0.6, 20, 2.2, 2, 0.1, 0.35, 0.27, 2.2, 0.9, 1.0, 0.4, 1.3, 0.1, 2, 1
+    centring=0.83,
+    centring_points=18.0,
+    ridge=8.0,
+    smoothing=2.1,
+    smoothing_points=270.0,
+    sharpness=2.2,
+    temperature=2.2,
+    temperature_growth=0.12,
+    length_penalty=0.28,
+    linear=5.9,
+    linear_ridge=1.1,
+    linear_relief=1.4,
+    rate=0.12,
+    pseudo_count=1.0,
+    prior_when_even=1.8,
+    prior_when_skewed=1.5,
+    skew=0.18,
+    confidence=1.1,
+    outside=1.8,
+    outside_slope=0.46,
 )

@@ -11,12 +11,12 @@ from fewshot.solvers.geometry import TINY, lengths
 
 _RANK = 64
 # How much a direction is spared for also telling the classes apart.
-_SEPARATION_POWER = 0.3
+_SEPARATION_POWER = 0.45
 _JITTER = 1e-4
 
 
 class Whitening(NamedTuple):
-    """After centring on `mean`, each of the orthonormal `axes` is multiplied by its scale."""
+    """After softening and centring on `mean`, each of the orthonormal `axes` is multiplied by its scale."""
 
     mean: Float[Tensor, " dim"]
     axes: Float[Tensor, "rank dim"]
@@ -30,7 +30,7 @@ class Whitening(NamedTuple):
         """
         scatter: Tensor | int = 0
         centres = []
-        for members in classes:
+        for members in map(_softened, classes):
             centres.append(members.mean(0))
             centred = (members - centres[-1]).double()
             scatter = scatter + centred.T @ centred
@@ -44,14 +44,16 @@ class Whitening(NamedTuple):
         return cls(means.mean(0), *(each.to(means.dtype).contiguous() for each in leading))
 
 
+def _softened(values: Tensor) -> Tensor:
+    """sign(x) |x|^(3/4), by two square roots, which are several times faster than a power."""
+    return values.abs().clamp_min_(TINY).sqrt_().rsqrt_().mul_(values)
+
+
 def unit_coordinates(
     points: Float[Tensor, "episode point dim"], whitening: Whitening | None
 ) -> Float[Tensor, "episode point rank"]:
-    """The points whitened and of length 1, in no more coordinates than there are points.
-
-    `points` is overwritten.
-    """
-    _, count, dim = points.shape
+    """The points softened, whitened and of length 1, in no more coordinates than points."""
+    (_, count, dim), points = points.shape, _softened(points)
     if whitening:
         along = points.sub_(whitening.mean) @ whitening.axes.T
     if count >= dim:
