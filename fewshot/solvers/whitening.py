@@ -16,7 +16,7 @@ _JITTER = 1e-4
 
 
 class Whitening(NamedTuple):
-    """After softening and centring on `mean`, each of the orthonormal `axes` is multiplied by its scale."""
+    """After softening and centring on `mean`, each orthonormal axis is multiplied by its scale."""
 
     mean: Float[Tensor, " dim"]
     axes: Float[Tensor, "rank dim"]
