@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,8 +46,8 @@ class Result:
     def refused(self, *words):
         """Status 2, no results, and one error that holds all these words."""
         assert (self.status, self.out) == (2, ""), self
+        assert len(re.findall("^error: ", self.err, re.M)) == 1
         errors = self.err[self.err.index("error: ") :]
-        assert errors.count("error: ") == 1
         for word in words:
             assert str(word) in errors
         return True

@@ -22,5 +22,7 @@ class Logistic(Method):
         basis = span_basis(episodes.support)
         # Unit vectors give small margins, so the fit is taken further than float32 would allow.
         support, query = ((basis @ each.mT).double() for each in (episodes.support, episodes.query))
-        scores = logistic_scores(support, episodes.one_hot.double(), query, self.c, tolerance=1e-10)
+        # Classes weigh alike, or the free intercept would silence those with fewer examples.
+        targets = episodes.one_hot * (episodes.shots.mean(1, keepdim=True) / episodes.shots)
+        scores = logistic_scores(support, targets.double(), query, self.c, tolerance=1e-10)
         return scores.mT.to(basis.dtype)

@@ -113,6 +113,9 @@ def _grid(
 ) -> Grid:
     if not is_file_name(name):
         raise ValueError(f"it has a grid called {name!r}")
+    lines = rows.groupby(["features", "method", "variant", "asked", "seed"])
+    if len({tuple(own[PROTOCOL].itertuples(index=False)) for _, own in lines}) > 1:
+        raise ValueError(f"the rows of {name} do not make a grid")
     if rows["seed"].nunique() > 1:
         pooled = [_pooled(own) for _, own in rows.groupby(_PLACE, sort=False)]
         rows = pd.concat([rows, pd.DataFrame(pooled)], ignore_index=True)

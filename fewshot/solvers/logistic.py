@@ -26,7 +26,7 @@ def logistic_scores(
     c: float,
     tolerance: float,
 ) -> Float[Tensor, "episode way query"]:
-    """The queries' logits. A point whose targets are all zero is padding.
+    """The queries' logits. A point weighs the sum of its targets, which is 0 for padding.
 
     The loss is the summed cross-entropy plus |weights|^2 / (2 c), as in scikit-learn. An episode
     stops once its next step promises to lower that by less than `tolerance` / c.
@@ -47,13 +47,13 @@ def _fit(points: Tensor, targets: Tensor, c: float, tolerance: float) -> Weights
     episodes, dim, _ = points.shape
     ways = targets.shape[1]
     real = targets.sum(1, keepdim=True)
-    padded = not bool(real.all())
+    weighted = bool((real != 1).any())
     penalty = points.new_full((dim + 1,), 1 / c)
     penalty[-1] = 0
 
     def errors_at(logits: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = logits.softmax(1)
-        return probabilities, (probabilities * real if padded else probabilities) - targets
+        return probabilities, (probabilities * real if weighted else probabilities) - targets
 
     weights = points.new_zeros(episodes, ways, dim + 1)
     logits = torch.zeros_like(targets)

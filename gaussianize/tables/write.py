@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,10 @@ def _write_workbook(table: Table, changed: pd.DataFrame, path: Path) -> None:
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # Or text that begins with = would become a formula.
         sheet.append(written)
-    workbook.save(path)
+    # If the disk fills, openpyxl leaves its archive open, to fail again as Python exits.
+    packed = BytesIO()
+    workbook.save(packed)
+    path.write_bytes(packed.getbuffer())
 
 
 def _sheet_value(table: Table, row: object, value: Any) -> Any:

@@ -108,7 +108,8 @@ def matching(support, labels, query):
 
 
 def logistic(support, labels, query):
-    model = LogisticRegression(tol=1e-10, max_iter=1000).fit(unit(support).numpy(), labels.numpy())
+    model = LogisticRegression(tol=1e-10, max_iter=1000, class_weight="balanced")
+    model.fit(unit(support).numpy(), labels.numpy())
     return torch.tensor(model.decision_function(unit(query).numpy()))
 
 
