@@ -17,12 +17,13 @@ from fewshot.data.feature_files import as_features
 from fewshot.data.features import Features
 from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.evaluation.contenders import gather_contenders
-from fewshot.evaluation.feature_transforms import Matrix
+from fewshot.evaluation.feature_transforms import FeatureTransform, Matrix, fit_feature_transform
 from fewshot.evaluation.protocols import require_whole
 from fewshot.labelling.examples import Examples
-from fewshot.labelling.labeller import Labeller, require_coverage, signed_transform
-from fewshot.labelling.model import Model, as_base
+from fewshot.labelling.labeller import Labeller, require_coverage
+from fewshot.labelling.model import Model
 from fewshot.methods.auto import Auto
+from fewshot.methods.base import Base
 from gaussianize.errors import InputError
 from gaussianize.samples import Floats
 
@@ -109,17 +110,24 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _labeller(self) -> Labeller:
         """Made for each call, because a prepared method is a closure and would not pickle."""
         method, given = self._contender.method, self._model.examples
-        transform = signed_transform(self._contender.trait("transform"))
+        # Items still to come may be negative, whatever the examples are.
+        transform = fit_feature_transform(self._contender.trait("transform"), None, -np.inf)
         together = self.together and self._contender.trait("transductive")
         examples = Examples(transform(given.features), given.codes, self.seed)
         if isinstance(method, Auto):
             method = replace(method, together=together and method.together)
             classify = method.with_whitening(self._model.whitening)
             return Labeller(examples, transform, classify, method.together)
-        classify = method.prepare(as_base(self._base, transform.name) if self._base else None)
+        classify = method.prepare(_as_base(self._base, transform) if self._base else None)
         if self._contender.trait("transductive") and not together:
             classify = _one_by_one(classify)
         return Labeller(examples, transform, _as_logits(classify), together, _WIDE_DOUBT)
+
+
+def _as_base(base: Features, transform: FeatureTransform) -> Base:
+    arrays = transform(base.features), base.codes, base.features
+    features, labels, untransformed = map(torch.as_tensor, arrays)
+    return Base(features, labels, untransformed, transform.name)
 
 
 def _as_logits(classify: Classify) -> Classify:

@@ -32,9 +32,7 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
         remedy = "" if cause == str(error) else " Mend the file, or save it as .npz."
         raise InputError(cause + remedy) from None
     numbers = numbers.dropna(axis="columns", how="all")
-    labels = (
-        table.cells[label].astype(str).str.strip().replace("", None) if label and labelled else None
-    )
+    labels = _as_they_look(table.cells[label]) if label and labelled else None
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
         if gaps.any():
             raise InputError(
@@ -43,6 +41,11 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
             )
     columns = {name: column.to_numpy() for name, column in numbers.items()}
     return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
+
+
+def _as_they_look(labels: pd.Series) -> pd.Series:
+    """Labels that differ only in their kind of space or of accent are one class."""
+    return labels.astype(str).str.normalize("NFC").str.split().str.join(" ").replace("", None)
 
 
 def read_parquet(path: Path, labelled: bool) -> Features:

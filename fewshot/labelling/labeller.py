@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fewshot.episodes import Classify
-from fewshot.evaluation.feature_transforms import FeatureTransform, Matrix, fit_feature_transform
+from fewshot.evaluation.feature_transforms import FeatureTransform, Matrix
 from fewshot.evaluation.protocols import Indices
 from fewshot.labelling.calibration import Calibration, conformal_floor, fewest_held_out
 from fewshot.labelling.examples import Examples
-from fewshot.methods.auto import Auto
-from fewshot.solvers.whitening import Whitening
 from gaussianize.errors import DataWarning, InputError, counted, some_of
 from gaussianize.progress import track
 from gaussianize.samples import Floats
@@ -24,11 +22,6 @@ from gaussianize.samples import Floats
 _BLOCK = 2000
 _ENOUGH_HELD_OUT = 1000
 _KEPT_OF_KNOWN = 0.95
-
-
-def signed_transform(name: str) -> FeatureTransform:
-    """Items still to come may be negative, whatever the examples are."""
-    return fit_feature_transform(name, None, -np.inf)
 
 
 def require_coverage(coverage: float) -> None:
@@ -44,21 +37,6 @@ class Labeller:
     together: bool
     doubt: float = 0.2
     """How far the scores may be from calibrated logits: the deviation of the log of a factor."""
-
-    @classmethod
-    def auto(
-        cls,
-        features: Matrix,
-        codes: Indices,
-        whitening: Whitening | None,
-        *,
-        together: bool,
-        open_set: bool = False,
-        seed: int = 0,
-    ) -> "Labeller":
-        transform = signed_transform(Auto.transform)
-        classify = Auto(together=together).with_whitening(whitening, open_set=open_set)
-        return cls(Examples(transform(features), codes, seed), transform, classify, together)
 
     def probabilities(self, items: Matrix) -> Floats:
         rows = np.arange(len(items))

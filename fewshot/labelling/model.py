@@ -10,8 +10,9 @@ import torch
 from fewshot.data.features import Features, Provenance
 from fewshot.data.leaks import same_backbone
 from fewshot.data.tensor_files import Format, damage_explained
-from fewshot.labelling.examples import require_learnable
-from fewshot.labelling.labeller import Labeller, signed_transform
+from fewshot.evaluation.feature_transforms import FeatureTransform
+from fewshot.labelling.examples import Examples, require_learnable
+from fewshot.labelling.labeller import Labeller
 from fewshot.methods.auto import Auto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
@@ -33,7 +34,9 @@ class Model:
         if base is None:
             return cls(examples, None, backbone)
         cls(examples, None).require_match(base)
-        return cls(examples, Whitening.within(as_base(base, Auto.transform).classes()), backbone)
+        features = torch.as_tensor(base.features)
+        classes = Base(features, torch.as_tensor(base.codes), features).classes()
+        return cls(examples, Whitening.within(classes), backbone)
 
     def require_match(self, other: Features) -> None:
         self.require_backbone(other.name, other.provenance.backbone)
@@ -51,10 +54,9 @@ class Model:
             )
 
     def labeller(self, *, together: bool, open_set: bool = False, seed: int = 0) -> Labeller:
-        arrays = self.examples.features, self.examples.codes
-        return Labeller.auto(
-            *arrays, self.whitening, together=together, open_set=open_set, seed=seed
-        )
+        examples = Examples(self.examples.features, self.examples.codes, seed)
+        classify = Auto(together=together).with_whitening(self.whitening, open_set=open_set)
+        return Labeller(examples, FeatureTransform("none", None), classify, together)
 
     def label(
         self, items: Features, *, coverage: float, reject: bool, together: bool
@@ -97,9 +99,3 @@ class Model:
                 if [each.shape for each in whitening] != [(dim,), (rank, dim), (rank,)]:
                     raise ValueError("its whitening does not fit its examples")
             return cls(examples, whitening, str(about["backbone_source"]))
-
-
-def as_base(base: Features, transform: str) -> Base:
-    arrays = signed_transform(transform)(base.features), base.codes, base.features
-    features, labels, untransformed = map(torch.as_tensor, arrays)
-    return Base(features, labels, untransformed, transform)

@@ -153,3 +153,10 @@ def test_our_file_keeps_its_provenance_and_a_newer_one_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b'"version":"1"', b'"version":"9"'))
     with pytest.raises(InputError, match="version 9"):
         load_features(path)
+
+
+def test_labels_that_look_alike_are_one_class(tmp_path):
+    labels = ["red fox", "red\xa0fox", " red  fox", "\xe9lan", "e\u0301lan"]
+    table = pd.DataFrame({"label": labels, "width": [0.5, 0.1, 0.7, 0.2, 0.9]})
+    table.to_csv(tmp_path / "typed.csv", index=False)
+    assert load_features(tmp_path / "typed.csv").classes == ["red fox", "\xe9lan"]
