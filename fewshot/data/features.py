@@ -100,7 +100,7 @@ class Features:
         array = array.reshape(array.shape[:2])
         extremes = np.abs([array.min(1), array.max(1)], dtype=np.float64).max(0)
         if len(bad := np.flatnonzero(~(extremes <= _LARGEST))):
-            row = array[bad[0]].astype(np.float64)
+            row = np.array(array[bad[0]].tolist())
             dimension = int(np.argmin(np.abs(row) <= _LARGEST))
             value = "NaN" if np.isnan(row[dimension]) else f"{row[dimension]:g}"
             raise InputError(

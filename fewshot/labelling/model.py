@@ -98,4 +98,8 @@ class Model:
                 rank, dim = len(whitening.scales), examples.features.shape[1]
                 if [each.shape for each in whitening] != [(dim,), (rank, dim), (rank,)]:
                     raise ValueError("its whitening does not fit its examples")
+                lengths = whitening.axes.norm(dim=1)
+                bounded = whitening.mean.abs().max() < 1e15 and (whitening.scales.abs() < 1e3).all()
+                if not (bounded and torch.allclose(lengths, torch.ones(rank), atol=1e-3)):
+                    raise ValueError("its whitening is out of range")
             return cls(examples, whitening, str(about["backbone_source"]))

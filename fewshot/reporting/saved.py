@@ -100,11 +100,14 @@ def _row(saved: dict[str, Any]) -> dict[str, Any]:
         for name, kind in _FIELDS.items()
     }
     outcome = saved.get("per_episode")
+    accuracies = np.array(outcome["accuracy"], float).ravel() if outcome else None
+    if accuracies is not None and not 0 <= accuracies.min() <= accuracies.max() <= 100:
+        raise ValueError("an accuracy is not a percentage")
     return row | {
         "seed": str(saved["seed"]),
         "asked": str(saved.get("transform_chosen_by") or saved["transform"]),
         "x": saved.get("x") if isinstance(saved.get("x"), int | float) else str(saved.get("x")),
-        "per_episode": np.array(outcome["accuracy"], float).ravel() if outcome else None,
+        "per_episode": accuracies,
     }
 
 
