@@ -6,6 +6,7 @@ python -m reports.claims RESULTS -o FOLDER
 import argparse
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,8 @@ INTRODUCTION = f"""\
 difference in points of accuracy, with its 95% interval; † marks p < 0.05 after Holm's correction
 within the claim. A claim **{HOLDS}** if most of its differences are clearly in its favour and none
 is clearly against it. It **{FAILS}** if any is clearly against it, or if the gain that it
-states lies above every interval. Otherwise it **{UNCLEAR}**.
+states lies above every interval. Otherwise it **{UNCLEAR}**. The rule is strict, so read
+the count beside each verdict: a claim can fail in one setting and be true in the rest.
 
 These are not the papers' features, so a verdict speaks for these alone. TP-VAE is our reading of a
 paper that has no code, and TIM is `tim-adm` unless it says otherwise.
@@ -38,6 +40,16 @@ paper that has no code, and TIM is `tim-adm` unless it says otherwise.
 
 
 COLUMN_NAMES = {"shots": "{}-shot", "ways": "{}-way", "queries": "{}"}
+
+
+class Finding(NamedTuple):
+    verdict: str
+    body: str
+    tally: str = ""
+
+
+def tally(signs):
+    return f"{(signs > 0).sum()} for, {(signs < 0).sum()} against, of {len(signs)}"
 
 
 def verdict(compared, gain):
@@ -53,7 +65,7 @@ def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
     winners, losers = (rows[rows[list(w)].eq(pd.Series(w)).all(axis=1)] for w in (winner, loser))
     pairs = winners.merge(losers, on=["features", *by], suffixes=("", "_loser"))
     if pairs.empty:
-        return UNCLEAR, "Not run."
+        return Finding(UNCLEAR, "Not run.")
     compared = pd.DataFrame(
         paired_comparisons(list(pairs["per_episode"] - pairs["per_episode_loser"]))
     )
@@ -71,9 +83,9 @@ def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
     ]
     columns = {name: list(own["text"]) for name, own in pairs.groupby("column", sort=False)}
     view = View({"features": list(pairs["features"].unique()), **columns}, list(columns), [])
-    return verdict(
-        compared, gain
-    ), f"{laid_out(view, 'markdown')}\n\nFrom [{grid}](papers/{grid}.md)."
+    body = f"{laid_out(view, 'markdown')}\n\nFrom [{grid}](papers/{grid}.md)."
+    signs = compared["verdict"].map({"better": 1, "worse": -1})
+    return Finding(verdict(compared, gain), body, tally(signs))
 
 
 def table_1(quoted):
@@ -88,12 +100,9 @@ def table_1(quoted):
         body = "The lowest: " + ", ".join(
             f"`{best}` on {column}" for column, best in winners.items()
         )
-        findings.append(
-            (
-                HOLDS if (winners == "log-tukey").all() else FAILS,
-                f"{body}. From [ganatra-table-1](papers/ganatra-table-1.md).",
-            )
-        )
+        body += ". From [ganatra-table-1](papers/ganatra-table-1.md)."
+        won = winners == "log-tukey"
+        findings.append(Finding(HOLDS if won.all() else FAILS, body, tally(2 * won - 1)))
     texts = [
         "Log-Tukey has the lowest Wasserstein distance to the matched normal.",
         "So it gives the most normal shape, which the scaled distance measures.",
@@ -124,7 +133,8 @@ def normality(grid):
     }
     remark = "Spearman's correlation over the transforms; a positive one supports the claim."
     view = View(cells, ["transforms", "rho", "p"], [], [remark])
-    return outcome, f"{laid_out(view, 'markdown')}\n\nFrom [normality](papers/normality.md)."
+    body = f"{laid_out(view, 'markdown')}\n\nFrom [normality](papers/normality.md)."
+    return Finding(outcome, body, tally(clear))
 
 
 def convergence(grid):
@@ -138,9 +148,10 @@ def convergence(grid):
     outcome = (
         HOLDS if abs(change) + width < 0.5 else FAILS if abs(change) - width > 0.5 else UNCLEAR
     )
-    return outcome, (
+    return Finding(
+        outcome,
         f"The largest change from 500 steps to 1,000 is {interval_text(change, width, '+.2f')}; "
-        "under half a point counts as converged. From [yang-figure-2](papers/yang-figure-2.md)."
+        "under half a point counts as converged. From [yang-figure-2](papers/yang-figure-2.md).",
     )
 
 
@@ -168,18 +179,11 @@ def main(arguments=None):
     ]
     parts = [INTRODUCTION, "\n".join(described)]
     for paper, findings in zip(PAPERS.values(), (ganatra, yang), strict=True):
-        parts += [
-            f"## {paper}",
-            "\n".join(
-                [
-                    "| Claim | Verdict |",
-                    "|---|---|",
-                    *(f"| {text} | {found[0]} |" for text, found in findings.items()),
-                ]
-            ),
-        ]
+        lines = ["| Claim | Verdict | Clear differences |", "|---|---|---|"]
+        lines += [f"| {text} | {each.verdict} | {each.tally} |" for text, each in findings.items()]
+        parts += [f"## {paper}", "\n".join(lines)]
     parts.append("## The measurements")
-    for text, (outcome, body) in (ganatra | yang).items():
+    for text, (outcome, body, _) in (ganatra | yang).items():
         parts += [f"**{text}** Verdict: {outcome}.", body]
     write_text(given.output / "claims.md", "\n\n".join(part.strip() for part in parts) + "\n")
 
