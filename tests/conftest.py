@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
+
+from fewshot.backbones.checkpoints import save_checkpoint
+from fewshot.backbones.framing import Framing
+from fewshot.backbones.networks import build_network
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -18,6 +23,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the development data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """An untrained Conv-4, which tells colours apart well enough."""
+    path = tmp_path_factory.mktemp("backbone") / "conv4.safetensors"
+    torch.manual_seed(0)
+    framing = Framing(16, 16, squash=True)
+    save_checkpoint(path, build_network("conv4"), "conv4", framing, {"base_classes": ["seen"]})
+    return path
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from matplotlib import pyplot
 
 import fewshot.cli
 import gaussianize.cli
-from tests.fewshot.conftest import checkpoint  # noqa: F401
 from tests.fewshot.photos import class_folders
 from tests.fewshot.synthetic import make_features, save_npz
 
@@ -48,7 +47,7 @@ def offline(line, backbone):
 @pytest.mark.parametrize(
     "path", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_run(path, command, checkpoint, monkeypatch):  # noqa: F811
+def test_the_examples_run(path, command, checkpoint, monkeypatch):
     make_the_readers_files()
     monkeypatch.syspath_prepend(Path.cwd())
     for language, text in BLOCK.findall(path.read_text()):

@@ -1,17 +1,21 @@
 """Small files that would unpack to more than the limits."""
 
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from PIL import Image
 
 from fewshot import load_features
+from fewshot.cli import main
 from fewshot.data import feature_files, feature_tables
 from gaussianize import InputError, limits
 from gaussianize.tables import read
+from tests.fewshot.photos import class_folders
 
 
 def test_a_stray_cell_in_a_sheets_far_corner(tmp_path):
@@ -20,6 +24,14 @@ def test_a_stray_cell_in_a_sheets_far_corner(tmp_path):
     workbook.save(tmp_path / "stray.xlsx")
     with pytest.raises(InputError, match="XFD1048576"):
         read.read_table(tmp_path / "stray.xlsx")
+
+
+def test_an_image_of_too_many_pixels(command, checkpoint):
+    class_folders(Path("photos"), range(2))
+    Image.new("1", (14_000, 13_000)).save("photos/kind 0/huge.png")
+    result = command(main)("extract", "photos", "--backbone", checkpoint, "-o", "f.safetensors")
+    assert "huge.png: it is over the limit of 179 million pixels" in result.err
+    assert len(load_features("f.safetensors").features) == 8
 
 
 def test_an_hdf5_file_that_declares_a_terabyte(tmp_path):

@@ -38,7 +38,7 @@ def load_pretrained(name: str) -> Backbone:
         raise
     # The hub's clients raise many unrelated types, for a wrong name and for no network alike.
     except Exception as error:
-        cause = " ".join(str(error).split())[:200].rstrip(".")
+        cause = " ".join(str(error).split()).partition(". ")[0].rstrip(".")
     raise InputError(
         f"Cannot load the backbone {name!r}: {cause}. Check the name and the network connection; "
         "timm/resnet18.a1_in1k and facebook/dinov2-small are examples."

@@ -19,6 +19,10 @@ Prepared = TypeVar("Prepared")
 # Left to itself, Pillow would also hand PostScript files to Ghostscript, which runs them.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF")
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_PLAIN_CAUSES: dict[type, str] = {
+    UnidentifiedImageError: "it is not an image in a known format",
+    Image.DecompressionBombError: "it is over the limit of 179 million pixels, so scale it down",
+}
 
 
 def decode(content: Content) -> Image.Image:
@@ -62,7 +66,6 @@ def decoded_batches(
 def _is_readable(item: Item, decoding: Future[Prepared]) -> bool:
     if not isinstance(error := decoding.exception(), _UNREADABLE):
         return True
-    unknown = isinstance(error, UnidentifiedImageError)
-    cause = "it is not an image in a known format" if unknown else error
+    cause = _PLAIN_CAUSES.get(type(error), error)
     warnings.warn(f"Skipped {item.name}: {cause}.", DataWarning, stacklevel=2)
     return False
