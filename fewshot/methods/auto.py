@@ -71,6 +71,8 @@ class Auto(Method):
         if (few := 1 - (shaping - supports) / _FEW_QUERIES) > 0:
             linear = few * c.linear * _ridge_scores(points, one_hot, c.linear_ridge)
             temperature = temperature / (1 + few * c.linear_relief)
+        # Thousands of queries at full weight would drown the support, and the centres would drift.
+        weight = min(_MOST_FITTED / query.shape[1], 1)
         members = query.new_zeros(len(query), ways, query.shape[1])
         for step in range(1 + self.steps * self.together):
             counts = members.sum(2, keepdim=True)
@@ -88,7 +90,7 @@ class Auto(Method):
                 logits = logits + _log_prior(counts, members, c)
             if open_set:
                 logits = torch.cat([logits, outside], 1)
-            members = members + c.rate * (logits.softmax(1)[:, :ways] - members)
+            members = members + c.rate * (weight * logits.softmax(1)[:, :ways] - members)
         calibrated: Logits = logits * c.confidence
         return calibrated
 

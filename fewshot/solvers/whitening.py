@@ -10,8 +10,9 @@ from torch import Tensor
 from fewshot.solvers.geometry import TINY, lengths
 
 _RANK = 64
-# How much a direction is spared for also telling the classes apart.
-_SEPARATION_POWER = 0.45
+# How much a direction is damped for its variance within the classes, and spared for that between
+# them. Both come from a grid on validation classes.
+_WITHIN_POWER, _BETWEEN_POWER = 0.7, 0.21
 _JITTER = 1e-4
 
 
@@ -38,7 +39,7 @@ class Whitening(NamedTuple):
         within, axes = torch.linalg.eigh(scatter)
         between = ((means - means.mean(0)).double() @ axes).square().sum(0)
         within, between = (1 + each / each.mean().clamp_min(TINY) for each in (within, between))
-        scales = (between**_SEPARATION_POWER / within).sqrt()
+        scales = between**_BETWEEN_POWER / within**_WITHIN_POWER
         rest = max(len(scales) - _RANK, 1)
         leading = axes[:, rest:].T, scales[rest:] / scales[:rest].mean()
         return cls(means.mean(0), *(each.to(means.dtype).contiguous() for each in leading))

@@ -20,7 +20,7 @@ def whitened_by_base(points, base):
     residuals = torch.cat([members - members.mean(0) for members in classes])
     within, axes = torch.linalg.eigh(residuals.T.cov())
     between = (means @ axes).var(0)
-    scales = ((1 + between / between.mean()) ** 0.45 / (1 + within / within.mean())).sqrt()
+    scales = (1 + between / between.mean()) ** 0.21 / (1 + within / within.mean()) ** 0.7
     rest = max(len(scales) - 64, 1)
     scales[:rest] = scales[:rest].mean()
     return (points - means.mean(0)) @ axes * scales

@@ -156,3 +156,16 @@ def test_on_real_features_auto_beats_tp_vae_under_unknown_shares(shared_data):
         episodes=400,
     )
     assert list(table["verdict"].dropna()) == ["better", "better"]
+
+
+def test_a_flood_of_queries_does_not_drown_the_support(shared_data):
+    table = evaluate(
+        shared_data / "features/mini-small-val.npz",
+        methods=["auto"],
+        baseline="logistic",
+        ways=16,
+        shots=5,
+        queries=100,
+        episodes=10,
+    )
+    assert list(table["verdict"].dropna()) == ["better"]
