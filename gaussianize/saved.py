@@ -68,7 +68,7 @@ def _from_document(document: Any) -> ColumnWise:
         raise InputError(f"its format is not {FORMAT!r}")
     if document["version"] != VERSION:
         raise InputError(
-            f"it has format version {document['version']}, and this release reads version "
+            f"it has format version {document['version']!r}, and this release reads version "
             f"{VERSION}. Upgrade gaussianize"
         )
     if document["estimator"] not in _ESTIMATORS:
