@@ -45,7 +45,7 @@ def auto(support, labels, query, base, steps=8):
     temperature = c.temperature * shots**c.temperature_growth / spread(z)
     few = max(1 - len(query) / 30, 0)
     fit = Ridge(c.linear_ridge).fit(support, y, sample_weight=shots / y.sum(0)[labels])
-    linear = few * c.linear * (torch.tensor(fit.predict(query)) - 1 / y.shape[1])
+    linear = few * c.linear * (query.new_tensor(fit.predict(query)) - 1 / y.shape[1])
     temperature /= 1 + few * c.linear_relief
     r = query.new_zeros(len(query), y.shape[1])
     for step in range(steps + 1):
