@@ -9,8 +9,9 @@ run: $(INSTALLED)
 	$(BIN)/gaussianize plot -o out/kde.png
 	$(BIN)/fewshot eval --episodes 300
 
+# The tests' arrays are small, so a second process gains more than a second thread.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
