@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from fewshot.backbones.networks import Network
 from fewshot.methods.tp_vae import TPVAE
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 Pictures = Float[Tensor, "image 3 side side"]
 TERMS = ("ce", "re", "tp", "reconstruction")

@@ -24,7 +24,7 @@ from fewshot.labelling.labeller import Labeller, require_coverage
 from fewshot.labelling.model import Model
 from fewshot.methods.auto import Auto
 from fewshot.methods.base import Base
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats
 
 _SPREAD_OF_SUPPORT, _WIDE_DOUBT = 2.5, 0.6
@@ -70,9 +70,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._contender = contender.with_options(self.options or {})
         self._base = None if self.base is None else as_features(self.base)
         if contender.trait("needs_base") and self._base is None:
-            raise InputError(f"{contender.name} needs features of other classes. Pass `base`.")
+            raise InputError(f"{contender.name} needs features of other classes.", "Pass `base`.")
         if self._contender.trait("oracle"):
-            raise InputError("An oracle needs the true class shares. Choose other options.")
+            raise InputError("An oracle needs the true class shares.", "Choose other options.")
         features, labels = validate_data(self, X, y, dtype=np.float32, copy=True)
         # One example for each class is no sign of a regression target here.
         check_classification_targets(np.tile(labels, 2))

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
 
 
 def resolve_device(name: str) -> torch.device:
@@ -13,7 +13,7 @@ def resolve_device(name: str) -> torch.device:
     has_gpu = name != "cpu" and torch.cuda.is_available()
     if name == "cuda" and not has_gpu:
         raise InputError(
-            "The device is cuda, but PyTorch finds no CUDA GPU here. Use --device cpu."
+            "The device is cuda, but PyTorch finds no CUDA GPU here.", Remedy("Use {device} cpu.")
         )
     return torch.device("cuda" if has_gpu else "cpu")
 

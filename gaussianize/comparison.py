@@ -1,25 +1,36 @@
 """Columns by transforms, as one tidy table."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from gaussianize.errors import InputError, counted, unknown_name
-from gaussianize.progress import track
-from gaussianize.samples import Floats, mean_and_std, present
-from gaussianize.scores import SCORES, normal_noise, wasserstein_to_normal
-from gaussianize.selection import choose, require_domain
-from gaussianize.transforms import named_transforms
-from gaussianize.transforms.base import Transform, unstandardized
-from gaussianize.transforms.power import PowerTransform
-from gaussianize.transforms.power_robust import CUTOFF
+from gaussianize.plumbing.errors import InputError, counted, unknown_name
+from gaussianize.plumbing.progress import track
+from gaussianize.samples import Floats, mean_and_std, obstacle, present
+from gaussianize.scores import SCORES, normal_noise, score_fields, wasserstein_to_normal
+from gaussianize.selection import Choice, choose
+from gaussianize.transforms import TABLE_1_TRANSFORMS, Candidates, candidates_of
+from gaussianize.transforms.base import NotApplicableError, Transform, fit_column, textbook
+from gaussianize.transforms.curve import ColumnFit
+from gaussianize.transforms.power import PowerTransform, lambda_interval
+from gaussianize.transforms.power_likelihood import CUTOFF
 
-TABLE_1_TRANSFORMS = ("none", "tukey", "box-cox", "yeo-johnson", "log-tukey")
+Row = dict[str, Any]
 _MEASURES = ["mean", "std", "wasserstein", "wasserstein_scaled", "held_out", "normal_noise"]
 _LAMBDAS = ["lambda", "lambda_low", "lambda_high"]
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedColumn:
+    name: Hashable
+    ordered: Floats
+    """Its values, sorted and without the gaps."""
+    choice: Choice
+    rows: list[Row]
 
 
 def table_1_data(seed: int = 0) -> pd.DataFrame:
@@ -37,32 +48,67 @@ def compare(
     data: Any = None,
     *,
     columns: Sequence[Hashable] | None = None,
-    transforms: Sequence[str] | None = None,
+    transforms: Candidates | None = None,
     scores: Sequence[str] = (),
     robust: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
     """How near to normal each transform brings each numeric column, a row for each pair.
 
-    `data` is whatever makes a DataFrame; without it, the result is Ganatra's Table 1. `mean`, `std`
-    and `wasserstein` describe the raw formula. `chosen` marks what `Gaussianizer` would pick. A
-    transform that cannot apply keeps its row, with the reason in `note`.
+    A row describes the fit that `Gaussianizer` would apply if that transform won.
+
+    Parameters
+    ----------
+    data : DataFrame or whatever makes one, optional
+        Without it, the result is Ganatra's Table 1, whose formulas take x in its own unit.
+    columns : list, optional
+        By default, every numeric one.
+    transforms, robust, seed
+        As for `Gaussianizer`.
+    scores : list of str
+        More fields, from "skewness", "kurtosis" (the excess), "shapiro-wilk", "anderson-darling"
+        and "lilliefors". Each test brings its p-value too, such as `shapiro-wilk_p`.
+
+    Returns
+    -------
+    DataFrame
+        `chosen` marks what `Gaussianizer` picks, and `formula` is what it would apply. `mean`,
+        `std` and `wasserstein` describe the unstandardised textbook formula of x / `unit`. A
+        transform that cannot apply keeps its row, with the reason in `note`.
+
+    Examples
+    --------
+    >>> prices = np.random.default_rng(0).lognormal(size=300)
+    >>> compare({"price": prices}, transforms=["none", "log"])[["transform", "chosen"]]
+      transform  chosen
+    0      none   False
+    1       log    True
     """
-    if data is None:
+    as_in_paper = data is None
+    if as_in_paper:
         data, transforms = table_1_data(seed), transforms or TABLE_1_TRANSFORMS
-    candidates = named_transforms(transforms, robust=robust)
-    for score in scores:
-        if score not in SCORES:
-            raise unknown_name("score", score, SCORES)
+    candidates, fields = candidates_of(transforms, robust=robust), score_fields(scores)
     frame = numeric_columns(pd.DataFrame(data), columns)
-    records = [
-        {"column": name, **record}
-        for name, column in track(frame.items(), "Comparing columns", frame.shape[1])
-        for record in _column_records(np.sort(present(column.to_numpy())), candidates, scores, seed)
-    ]
-    numbers = [*_MEASURES, *_LAMBDAS, *dict.fromkeys(scores)]
-    table = pd.DataFrame(records, columns=["column", "transform", "n", *numbers, "chosen", "note"])
-    return table.astype(dict.fromkeys(numbers, float))
+    compared = compare_columns(frame, candidates, seed, scores, unit_free=not as_in_paper)
+    records = [{"column": column.name, **row} for column in compared for row in column.rows]
+    numbers = [*_MEASURES, *_LAMBDAS, *fields]
+    order = ["column", "transform", "n", *numbers, "chosen", "note", "unit", "formula"]
+    return pd.DataFrame(records, columns=order).astype(dict.fromkeys([*numbers, "unit"], float))
+
+
+def compare_columns(
+    frame: pd.DataFrame,
+    candidates: Mapping[str, Transform],
+    seed: int,
+    scores: Sequence[str] = (),
+    *,
+    unit_free: bool = True,
+) -> Iterator[ComparedColumn]:
+    for name, column in track(frame.items(), "Comparing columns", frame.shape[1]):
+        ordered = np.sort(present(column.to_numpy()))
+        choice = choose(ordered, candidates, seed)
+        rows = [_row(*each, ordered, choice, scores, unit_free) for each in candidates.items()]
+        yield ComparedColumn(name, ordered, choice, rows)
 
 
 def numeric_columns(frame: pd.DataFrame, names: Sequence[Hashable] | None) -> pd.DataFrame:
@@ -80,51 +126,58 @@ def numeric_columns(frame: pd.DataFrame, names: Sequence[Hashable] | None) -> pd
     for name, column in chosen.items():
         if (infinite := np.isinf(column)).any():
             raise InputError(
-                f"Column {name!r} is infinite in row {infinite.idxmax()}. Make that value NaN."
+                f"Column {name!r} is infinite in row {infinite.idxmax()}.", "Make that value NaN."
             )
     return chosen
 
 
-def _column_records(
-    ordered: Floats, candidates: Sequence[Transform], scores: Sequence[str], seed: int
-) -> Iterator[dict[str, Any]]:
-    choice = choose(ordered, candidates, seed)
-    for transform in candidates:
-        chosen = choice.transform is not None and transform.name == choice.transform.name
-        record: dict[str, Any] = {"transform": transform.name, "n": len(ordered), "chosen": chosen}
-        notes = [choice.reasons.get(transform.name, "")]
-        if len(ordered) and ordered[0] < ordered[-1]:
-            record["held_out"] = choice.held_out.get(transform.name)
-            record["normal_noise"] = normal_noise(len(ordered))
-            try:
-                _measure(transform, ordered, scores, record, notes)
-            except InputError as error:
-                notes.append(str(error))
-        if chosen or not choice.held_out:
-            notes.append(choice.caution)
-        yield record | {"note": "; ".join(filter(None, dict.fromkeys(notes)))}
-
-
-def _measure(
+def _row(
+    name: str,
     transform: Transform,
     ordered: Floats,
+    choice: Choice,
     scores: Sequence[str],
-    record: dict[str, Any],
-    notes: list[str],
-) -> None:
-    """Fill in `record` as far as the transform allows; an InputError says why it stopped."""
-    require_domain(transform, ordered)
-    fit = transform._fit_standardized(ordered)
-    z = fit.forward(ordered)
-    record["wasserstein_scaled"] = wasserstein_to_normal(z, scaled=True)
-    record.update({name: SCORES[name](z) for name in scores if len(z) > 2})
+    unit_free: bool,
+) -> Row:
+    chosen = name == choice.winner
+    row: Row = {"transform": name, "n": len(ordered), "chosen": chosen}
+    notes = [choice.fit.note if chosen and choice.fit else choice.reasons.get(name, "")]
+    if len(ordered) and ordered[0] < ordered[-1]:
+        row |= {"held_out": choice.held_out.get(name), "normal_noise": normal_noise(len(ordered))}
+        try:
+            applied = choice.fit if chosen and unit_free else None
+            fit = applied or fit_column(transform, ordered, unit_free=unit_free)
+            z = fit.forward(ordered)
+            row |= _shape(transform, fit, ordered, z, scores)
+            notes.append(fit.note)
+            if getattr(transform, "robust", False) and (flagged := (np.abs(z) > CUTOFF).sum()):
+                notes.append(f"flags {counted(int(flagged), 'outlier')}")
+            row["mean"], row["std"] = mean_and_std(textbook(fit).forward(ordered))
+            row["wasserstein"] = row["wasserstein_scaled"] * row["std"]
+        except NotApplicableError as error:
+            notes.append(error.reason)
+    if not choice.held_out:
+        notes.append(obstacle(ordered))
+    return row | {"note": "; ".join(filter(None, dict.fromkeys(notes)))}
+
+
+def _shape(
+    transform: Transform, fit: ColumnFit, ordered: Floats, z: Floats, scores: Sequence[str]
+) -> Row:
+    row: Row = {"unit": fit.unit, "formula": fit.formula()}
+    row["wasserstein_scaled"] = wasserstein_to_normal(z, scaled=True)
+    for score in scores:
+        row.update(zip(score_fields([score]), SCORES[score](z), strict=True))
     if isinstance(transform, PowerTransform):
-        lambdas = (vars(fit.curve)["lmbda"], *transform._interval(ordered))
-        record.update(zip(_LAMBDAS, lambdas, strict=True))
-        if transform.robust and (outliers := int((np.abs(z) > CUTOFF).sum())):
-            notes.append(f"flags {counted(outliers, 'outlier')}")
-    record["mean"], record["std"] = mean_and_std(unstandardized(fit).forward(ordered))
-    record["wasserstein"] = record["wasserstein_scaled"] * record["std"]
+        interval = lambda_interval(transform, ordered / fit.unit)
+        row.update(zip(_LAMBDAS, (vars(fit.curve)["lmbda"], *interval), strict=True))
+    return row
+
+
+def lambda_text(row: Mapping[str, Any]) -> str:
+    if pd.isna(row.get("lambda")):
+        return ""
+    return f"{row['lambda']:.3g} ({row['lambda_low']:.3g}, {row['lambda_high']:.3g})"
 
 
 def explain_winners(table: pd.DataFrame) -> str:

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import seaborn as sns
@@ -12,18 +11,24 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from gaussianize.errors import InputError
-from gaussianize.files import whole_file
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.figures import COLOURS
 from gaussianize.samples import Floats, mean_and_std, present, thinned
 from gaussianize.scores import normal_density, wasserstein_to_normal
 
-# Okabe and Ito's blue and vermilion, which colour-blind readers can tell apart.
-_DATA, _NORMAL = "#0072B2", "#D55E00"
-_FIGURE_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+_DATA, _NORMAL = COLOURS[:2]
 
 
 def plot_kde(sample: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw the sample's kernel density estimate over the density of its matched normal."""
+    """Draw the sample's kernel density estimate over the density of its matched normal.
+
+    It draws on `ax`, or else on the current axes, and returns them.
+
+    Examples
+    --------
+    >>> plot_kde([1, 2, 2, 3, 7], Figure().subplots()).get_ylabel()
+    'density'
+    """
     ordered, mean, std = _drawable(sample)
     ax = ax or pyplot.gca()
     # Scott's bandwidth for the whole sample, though a long one is drawn from its quantiles.
@@ -39,7 +44,15 @@ def plot_kde(sample: ArrayLike, ax: Axes | None = None) -> Axes:
 
 
 def plot_qq(sample: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw the sample's quantiles against its matched normal's, with a pointwise 95% band."""
+    """Draw the sample's quantiles against its matched normal's, with a pointwise 95% band.
+
+    It draws on `ax`, or else on the current axes, and returns them.
+
+    Examples
+    --------
+    >>> plot_qq([1, 2, 2, 3, 7], Figure().subplots()).get_ylabel()
+    'data quantile'
+    """
     ordered, mean, std = _drawable(sample)
     ax = ax or pyplot.gca()
     size = len(ordered)
@@ -85,15 +98,3 @@ def panels(samples: Sequence[tuple[str, Floats]]) -> Figure:
         row.suptitle(lines, parse_math=False)
     sns.despine(figure)
     return figure
-
-
-def figure_format(path: Path) -> str:
-    suffix = path.suffix.lower().lstrip(".")
-    if suffix not in _FIGURE_FORMATS:
-        raise InputError(f"Cannot draw to {path}. End its name in .{', .'.join(_FIGURE_FORMATS)}.")
-    return suffix
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    with whole_file(path) as scratch:
-        figure.savefig(scratch, format=figure_format(path), dpi=130)

@@ -8,59 +8,56 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaussianize.obstacles import hopeless
-from gaussianize.pages import render_page
+from gaussianize.comparison import ComparedColumn, compare_columns, lambda_text
 from gaussianize.plots import panels
-from gaussianize.progress import track
-from gaussianize.samples import present
-from gaussianize.scores import wasserstein_to_normal
-from gaussianize.selection import fit_in_own_unit
-from gaussianize.transforms import named_transforms
+from gaussianize.plumbing.pages import render_page
+from gaussianize.samples import obstacle
+from gaussianize.scores import normal_noise, wasserstein_to_normal
+from gaussianize.transforms.base import Transform
 
 
 def render_report(
     title: str,
     data: pd.DataFrame,
-    comparison: pd.DataFrame,
+    candidates: Mapping[str, Transform],
+    seed: int,
     left_out: Mapping[str, str],
-    *,
-    robust: bool = False,
 ) -> str:
-    """The page for `data` and its table from `compare`; `left_out` gives other columns' reasons."""
-    by_column = comparison.groupby("column", sort=False)
-    sections = [
-        _section(data[name], rows, robust)
-        for name, rows in track(by_column, "Drawing columns", len(by_column))
-    ]
+    """The page for the columns of `data`; `left_out` gives other columns' reasons."""
+    sections = [_section(each, len(data)) for each in compare_columns(data, candidates, seed)]
     return render_page(
-        "gaussianize", "report.html", title=title, sections=sections, left_out=left_out
+        "gaussianize",
+        "report.html",
+        title=title,
+        sections=sections,
+        left_out=left_out,
+        lambda_text=lambda_text,
     )
 
 
-def _section(column: pd.Series, rows: pd.DataFrame, robust: bool) -> dict[str, Any]:
-    ordered = np.sort(present(column.to_numpy()))
-    ranking = rows.sort_values("held_out", kind="stable").to_dict("records")
-    chosen = next((row for row in ranking if row["chosen"]), None)
+def _section(column: ComparedColumn, length: int) -> dict[str, Any]:
+    ordered, fit = column.ordered, column.choice.fit
     section = {
         "name": column.name,
         "size": len(ordered),
-        "missing": len(column) - len(ordered),
-        "ranking": ranking,
-        "chosen": chosen,
-        "warning": hopeless(ordered) or ("" if chosen else "none of the candidates applies"),
+        "missing": length - len(ordered),
+        "ranking": sorted(column.rows, key=lambda row: row.get("held_out") or np.inf),
+        "chosen": column.choice.winner,
+        "warning": fit.note if fit else obstacle(ordered) or "none of the candidates applies",
         "picture": None,
     }
-    if chosen is None or not len(ordered) or ordered[0] == ordered[-1]:
+    if fit is None or not fit.lowest < fit.highest:
         return section
-    (transform,) = named_transforms([chosen["transform"]], robust=robust)
-    fit = fit_in_own_unit(transform, ordered)
-    # The column's name stays out of the picture: the browser has fonts for every script.
-    samples = [("Before", ordered), (f"After {fit.transform}", fit.forward(ordered))]
+    z = fit.forward(ordered)
     picture = BytesIO()
-    panels(samples).savefig(picture, format="png", dpi=100)
+    # The column's name stays out of the picture: the browser has fonts for every script.
+    figure = panels([("Before", ordered), (f"After {fit.transform}", z)])
+    figure.savefig(picture, format="png", dpi=100)
     return section | {
         "formula": fit.formula(),
+        "bounds": [bound for bound in fit.bounds if np.isfinite(bound)],
         "before": wasserstein_to_normal(ordered, scaled=True),
-        "after": wasserstein_to_normal(samples[1][1], scaled=True),
+        "after": wasserstein_to_normal(z, scaled=True),
+        "noise": normal_noise(len(ordered)),
         "picture": b64encode(picture.getvalue()).decode(),
     }

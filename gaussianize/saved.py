@@ -2,104 +2,219 @@
 
 import json
 import os
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from gaussianize.errors import InputError, unknown_name
-from gaussianize.files import whole_file
+from gaussianize.plumbing.errors import InputError, located, newer_version
+from gaussianize.plumbing.files import write_text
 from gaussianize.selection import Gaussianizer
 from gaussianize.transforms import TRANSFORMS
-from gaussianize.transforms.base import ColumnWise
+from gaussianize.transforms.base import ColumnWise, Transform
 from gaussianize.transforms.curve import ColumnFit
+from gaussianize.transforms.rank import RankCurve
 
 FORMAT = "gaussianize-fit"
-VERSION = 1
-_ESTIMATORS: dict[str, type[ColumnWise]] = {Gaussianizer.name: Gaussianizer, **TRANSFORMS}
+VERSION = 2
+Families = Mapping[str, type[Transform]]
+
+
+class _Column(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    column: str | None
+    transform: str
+    formula: str = ""
+    """For people. Nothing reads it."""
+    unit: float = Field(gt=0)
+    parameters: dict[str, float | list[float]]
+    mean: float
+    std: float = Field(gt=0)
+    fitted_range: tuple[float, float] | None
+    bounds: tuple[float | None, float | None] = (None, None)
+    note: str
+
+
+class _Document(BaseModel):
+    format: str
+    version: int
+    estimator: str
+    settings: dict[str, Any]
+    columns: list[_Column] = Field(min_length=1)
 
 
 def save_fit(transform: ColumnWise, path: str | os.PathLike[str]) -> None:
-    """Write a fitted transform or Gaussianizer, whole or not at all."""
+    """Write a fitted transform or Gaussianizer as JSON, whole or not at all.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from gaussianize import Log
+    >>> with TemporaryDirectory() as folder:
+    ...     save_fit(Log().fit([[1], [2]]), f"{folder}/fit.json")
+    ...     load_fit(f"{folder}/fit.json").formulas_
+    ['log(x)']
+    """
     check_is_fitted(transform)
-    names = getattr(transform, "feature_names_in_", [None] * len(transform._fits))
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "estimator": transform.name,
-        "settings": transform.get_params(),
-        "columns": [_to_record(*pair) for pair in zip(names, transform._fits, strict=True)],
-    }
-    text = json.dumps(document, indent=2, ensure_ascii=False, default=lambda array: array.tolist())
-    with whole_file(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
-
-
-def load_fit(path: str | os.PathLike[str]) -> ColumnWise:
-    """The fitted transform that `save_fit` or `gaussianize apply --save` wrote."""
-    content = Path(path).read_bytes()
+    names = getattr(transform, "feature_names_in_", [None] * len(transform.fits_))
     try:
-        return _from_document(json.loads(content))
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise InputError(
-            f"Cannot use {path} as a fit: {cause}. Write one with `gaussianize apply --save`."
-        ) from None
-
-
-def _to_record(name: str | None, fit: ColumnFit) -> dict[str, Any]:
-    return {
-        "column": name,
-        "transform": fit.transform,
-        "formula": fit.formula(),
-        "unit": fit.unit,
-        "parameters": {field.name: getattr(fit.curve, field.name) for field in fields(fit.curve)},
-        "mean": fit.mean,
-        "std": fit.std,
-        "fitted_range": None if np.isnan(fit.lowest) else [fit.lowest, fit.highest],
-        "note": fit.note,
-    }
-
-
-def _from_document(document: Any) -> ColumnWise:
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"its format is not {FORMAT!r}")
-    if document["version"] != VERSION:
-        raise InputError(
-            f"it has format version {document['version']!r}, and this release reads version "
-            f"{VERSION}. Upgrade gaussianize"
+        document = _Document(
+            format=FORMAT,
+            version=VERSION,
+            estimator=transform.name,
+            settings=transform.get_params(deep=False),
+            columns=[_to_column(*pair) for pair in zip(names, transform.fits_, strict=True)],
         )
-    if document["estimator"] not in _ESTIMATORS:
-        raise unknown_name("estimator", document["estimator"], _ESTIMATORS)
-    transform = _ESTIMATORS[document["estimator"]](**document["settings"])
-    transform._fits = [_from_record(record) for record in document["columns"]]
-    transform.n_features_in_ = len(transform._fits)
-    names = [record["column"] for record in document["columns"]]
-    if not names:
-        raise InputError("it has no columns")
-    if all(isinstance(name, str) for name in names):
+        text = json.dumps(document.model_dump(), indent=2, ensure_ascii=False, default=_plain)
+    except (ValidationError, TypeError) as error:
+        raise InputError(
+            f"Cannot save this fit: {_fault(error)}.",
+            "A curve's attributes must be finite numbers, and a transform's settings plain values.",
+        ) from None
+    write_text(Path(path), text + "\n")
+
+
+def load_fit(
+    path: str | os.PathLike[str], *, transforms: Iterable[type[Transform]] = ()
+) -> ColumnWise:
+    """The fitted transform that `save_fit` or the `apply` command wrote.
+
+    Parameters
+    ----------
+    path
+        The JSON file.
+    transforms : list of classes
+        Any transforms of your own that the fit uses. A file holds their names, and never code.
+    """
+    content = Path(path).read_bytes()
+    families = TRANSFORMS | {each.name: each for each in transforms}
+    with located(f"Cannot use {path} as a fit"):
+        try:
+            return _from_json(json.loads(content), families)
+        except InputError:
+            raise
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise InputError(f"{_fault(error)}.", "Save the fit again.") from None
+
+
+def _fault(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error).rstrip(".")
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Transform):
+        return {"transform": value.name, "settings": value.get_params(deep=False)}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"{value!r:.60} is not a plain value")
+
+
+def _to_column(name: str | None, fit: ColumnFit) -> _Column:
+    if fit.transform in TRANSFORMS and type(fit.curve) is not TRANSFORMS[fit.transform].curve_type:
+        raise InputError(
+            f"A curve of your own would be loaded as {fit.transform}'s.",
+            "Give your transform its own `name`.",
+        )
+    low, high = (bound if np.isfinite(bound) else None for bound in fit.bounds)
+    return _Column(
+        column=name,
+        transform=fit.transform,
+        formula=fit.formula(),
+        unit=fit.unit,
+        parameters={key: np.asarray(value).tolist() for key, value in vars(fit.curve).items()},
+        mean=fit.mean,
+        std=fit.std,
+        fitted_range=None if np.isnan(fit.lowest) else (fit.lowest, fit.highest),
+        bounds=(low, high),
+        note=fit.note,
+    )
+
+
+def _from_json(stored: Any, families: Families) -> ColumnWise:
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise ValueError(f"its format is not {FORMAT!r}")
+    if stored.get("version") not in range(1, VERSION + 1):
+        raise newer_version("it", FORMAT, stored.get("version"), VERSION)
+    document = _Document.model_validate(stored)
+    transform: ColumnWise
+    if document.estimator == Gaussianizer.name:
+        transform = Gaussianizer(**document.settings)
+        transform.transforms = _revived(transform.transforms, families)
+    else:
+        transform = _family(document.estimator, families)(**document.settings)
+    transform.fits_ = [_from_column(column, families) for column in document.columns]
+    if document.version == 1:
+        transform.fits_ = list(map(_with_tied_ends, transform.fits_))
+    transform.n_features_in_ = len(transform.fits_)
+    names = [column.column for column in document.columns]
+    if None not in names:
         transform.feature_names_in_ = np.array(names, dtype=object)
     return transform
 
 
-def _from_record(record: dict[str, Any]) -> ColumnFit:
-    if record["transform"] not in TRANSFORMS:
-        raise unknown_name("transform", record["transform"], TRANSFORMS)
-    parameters = {name: _finite(value) for name, value in dict(record["parameters"]).items()}
-    curve = TRANSFORMS[record["transform"]].curve_type(**parameters)
-    lowest, highest = _finite(record["fitted_range"]) if record["fitted_range"] else [np.nan] * 2
-    mean, std, unit = (float(_finite(record[key])) for key in ("mean", "std", "unit"))
-    fit = ColumnFit(record["transform"], curve, lowest, highest, mean, std, unit, record["note"])
-    low, high = fit.reachable()
-    if not (std > 0 and unit > 0 and low < high):
-        raise InputError(f"the curve of column {record['column']!r} does not increase")
+def _family(name: str, families: Families) -> type[Transform]:
+    if name not in families:
+        raise InputError(
+            f"Unknown transform {name!r}.",
+            "If it is your own, pass its class to `load_fit` among the `transforms`.",
+        )
+    return families[name]
+
+
+def _revived(candidates: Any, families: Families) -> Any:
+    """One whose class was not given stays a name, which matters only if the fit is made again."""
+    if isinstance(candidates, list):
+        return [_revived(each, families) for each in candidates]
+    match candidates:
+        case {"transform": str(name), "settings": dict(settings)}:
+            return families[name](**settings) if name in families else name
+    return candidates
+
+
+def _from_column(column: _Column, families: Families) -> ColumnFit:
+    family = _family(column.transform, families)
+    if not hasattr(family, "curve_type"):
+        raise InputError(f"{family.__name__} names no curve.", "Set its `curve_type`.")
+    parameters = {
+        name: np.array(value) if isinstance(value, list) else value
+        for name, value in column.parameters.items()
+    }
+    (lowest, highest), (low, high) = column.fitted_range or (np.nan, np.nan), column.bounds
+    fit = ColumnFit(
+        column.transform,
+        family.curve_type(**parameters),
+        lowest,
+        highest,
+        mean=column.mean,
+        std=column.std,
+        unit=column.unit,
+        note=column.note,
+        bounds=(-np.inf if low is None else low, np.inf if high is None else high),
+    )
+    first, last = fit.forward([fit.lowest, fit.highest])
+    if first > last or not (fit.reach[0] < fit.reach[1] and fit.bounds[0] < fit.bounds[1]):
+        raise ValueError(f"the curve of column {column.column!r} does not increase")
     return fit
 
 
-def _finite(value: Any) -> Any:
-    array = np.asarray(value, dtype=np.float64)
-    if not np.isfinite(array).all():
-        raise InputError(f"expected finite numbers, got {value!r:.40}")
-    return array if array.ndim else float(array)
+def _with_tied_ends(fit: ColumnFit) -> ColumnFit:
+    """Version 1 kept no bounds, but the scores of `rank` are mid-ranks, which show its ties."""
+    if not isinstance(fit.curve, RankCurve):
+        return fit
+    scores = fit.curve.scores
+    # The shares of the data at each end, and the mean shares of neighbouring values.
+    first, last = 2 * special.ndtr([scores[0], -scores[-1]])
+    rarest = min(first, last, np.diff(special.ndtr(scores)).min())
+    # Values that are all tied equally often look untied, but then the note calls them few.
+    tied = 0 if "distinct values" in fit.note else 1.25 * rarest
+    low = fit.lowest if first > tied else -np.inf
+    return replace(fit, bounds=(low, fit.highest if last > tied else np.inf))

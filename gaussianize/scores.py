@@ -1,31 +1,36 @@
-"""How far a sample is from normal. Lower is more normal; missing values are left out."""
+"""How far a sample is from normal: our distance, and the usual statistics."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError, unknown_name
 from gaussianize.samples import Floats, in_order, mean_and_std, present
-
-Score = Callable[[Floats], float]
 
 
 def wasserstein_to_normal(sample: ArrayLike, *, scaled: bool = False) -> float:
     """The exact 1-Wasserstein distance to the normal with the sample's mean and deviation.
 
     The raw distance shrinks with the spread. `scaled` divides it by the standard deviation, so
-    that it measures shape alone; a constant sample has no shape, and gives NaN.
+    that it measures shape alone; a constant sample has no shape, and gives NaN. Missing values are
+    left out.
+
+    Examples
+    --------
+    >>> sample = np.random.default_rng(0).exponential(size=10_000)
+    >>> round(wasserstein_to_normal(sample, scaled=True), 1)
+    0.3
     """
     values = np.asarray(sample, dtype=np.float64)
     if sum(length > 1 for length in values.shape) > 1:
         raise InputError(f"Expected one column of numbers, got an array of shape {values.shape}.")
     values = present(values.ravel())
     if not len(values) or np.isinf(values).any():
-        raise InputError("The sample is empty or holds infinity. Give it finite numbers.")
+        raise InputError("The sample is empty or holds infinity.", "Give it finite numbers.")
     mean, std = mean_and_std(values)
     if std == 0:
         return np.nan if scaled else 0.0
@@ -58,27 +63,55 @@ def normal_noise(size: int) -> float:
     return float(1.19 / np.sqrt(size + 2))
 
 
-def _shapiro(z: Floats) -> float:
+def _shapiro_wilk(z: Floats) -> tuple[float, float]:
+    if len(z) < 3:
+        return np.nan, np.nan
     with warnings.catch_warnings():
-        # SciPy doubts its p-value on long samples; the statistic is sound.
+        # The manual says so once, in place of a warning for every row.
         warnings.filterwarnings("ignore", message=".*p-value may not be accurate")
-        return 1 - float(stats.shapiro(z).statistic)
+        statistic, p_value = stats.shapiro(z)
+    return statistic, p_value
 
 
-def _anderson(z: Floats) -> float:
-    ordered = np.sort(stats.zscore(z, ddof=1))
-    tails = special.log_ndtr(ordered) + special.log_ndtr(-ordered[::-1])
-    return float(-len(z) - np.mean((2 * np.arange(len(z)) + 1) * tails))
+def _anderson_darling(z: Floats) -> tuple[float, float]:
+    from statsmodels.stats.diagnostic import normal_ad
+
+    if len(z) < 3:
+        return np.nan, np.nan
+    with np.errstate(divide="ignore"), warnings.catch_warnings():
+        # SciPy has no p-value below 0.01, and statsmodels' statistic is infinite past z = 8.
+        warnings.simplefilter("ignore", FutureWarning)
+        return stats.anderson(z).statistic, normal_ad(z)[1]
 
 
-def _lilliefors(z: Floats) -> float:
-    return float(stats.kstest(stats.zscore(z, ddof=1), "norm", method="asymp").statistic)
+def _lilliefors(z: Floats) -> tuple[float, float]:
+    from statsmodels.stats.diagnostic import lilliefors
+
+    if len(z) < 4:
+        return np.nan, np.nan
+    # The table of p-values stops at 0.001.
+    statistic, p_value = lilliefors(z, pvalmethod="approx")
+    return statistic, p_value
 
 
-SCORES: dict[str, Score] = {
-    "shapiro-wilk": _shapiro,
-    "anderson-darling": _anderson,
+TESTS = {
+    "shapiro-wilk": _shapiro_wilk,
+    "anderson-darling": _anderson_darling,
     "lilliefors": _lilliefors,
-    "skewness": lambda z: abs(float(stats.skew(z))),
-    "kurtosis": lambda z: abs(float(stats.kurtosis(z))),
 }
+SCORES: dict[str, Callable[[Floats], tuple[float, ...]]] = {
+    **TESTS,
+    "skewness": lambda z: (stats.skew(z),),
+    "kurtosis": lambda z: (stats.kurtosis(z),),
+}
+"""Each gives its statistic, and a test its p-value too."""
+
+
+def score_fields(scores: Sequence[str]) -> list[str]:
+    """The names of the numbers that these scores give."""
+    fields = []
+    for name in dict.fromkeys(scores):
+        if name not in SCORES:
+            raise unknown_name("score", name, SCORES)
+        fields += [name, f"{name}_p"] if name in TESTS else [name]
+    return fields

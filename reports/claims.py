@@ -18,9 +18,8 @@ from fewshot.reporting.report import markdown
 from fewshot.reporting.saved import read_results
 from fewshot.reporting.tables import interval_text
 from gaussianize import compare
-from gaussianize.comparison import TABLE_1_TRANSFORMS, table_1_data
-from gaussianize.files import write_text
-from gaussianize.tables.render import View, laid_out
+from gaussianize.plumbing.files import write_text
+from gaussianize.plumbing.printing import View, laid_out
 
 HOLDS, FAILS, UNCLEAR = "holds", "does not hold", "cannot be told on these features"
 PAPERS = {"ganatra": "Ganatra: Log-Tukey and Gaussian Sampling", "yang": "Yang: TP-VAE"}
@@ -89,7 +88,7 @@ def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
 
 
 def table_1(quoted):
-    table = compare(table_1_data(0), transforms=TABLE_1_TRANSFORMS)
+    table = compare()
     tables, findings = [], []
     for field, name in {"wasserstein": "raw", "wasserstein_scaled": "scaled"}.items():
         wide = table.pivot_table(field, "transform", "column", sort=False)

@@ -23,13 +23,12 @@ from fewshot.data.images.decoding import decoded_batches
 from fewshot.evaluation.protocols import Protocol, draw_tasks
 from fewshot.evaluation.statistics import half_interval
 from fewshot.methods.tp_vae import TPVAE
-from fewshot.reporting.figures import COLOURS
 from fewshot.reporting.grid_tables import Captioned
 from fewshot.reporting.report import markdown
 from fewshot.reporting.tables import interval_text
-from gaussianize.files import write_text
-from gaussianize.plots import save_figure
-from gaussianize.tables.render import View
+from gaussianize.plumbing.figures import COLOURS, save_figure
+from gaussianize.plumbing.files import write_text
+from gaussianize.plumbing.printing import View
 
 RATES, WEIGHTS = (1e-4, 1e-3, 1e-2), (1.0, 10.0, 100.0)
 

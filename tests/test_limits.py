@@ -13,7 +13,8 @@ from PIL import Image
 from fewshot import load_features
 from fewshot.cli import main
 from fewshot.data import feature_files, feature_tables
-from gaussianize import InputError, limits
+from gaussianize import InputError
+from gaussianize.plumbing import limits
 from gaussianize.tables import read
 from tests.fewshot.photos import class_folders
 

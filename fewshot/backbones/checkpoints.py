@@ -14,7 +14,7 @@ from fewshot.backbones.framing import MEAN, SIZES, STD, Framing
 from fewshot.backbones.networks import Network, build_network
 from fewshot.data import safe_pickle
 from fewshot.data.tensor_files import Format, damage_explained, is_safetensors
-from gaussianize.errors import InputError, counted, some_of
+from gaussianize.plumbing.errors import InputError, counted, some_of
 
 BEST = "best.safetensors"
 CHECKPOINT = Format(
@@ -69,8 +69,9 @@ def _read_foreign(path: Path) -> tuple[dict[str, Tensor], str, Framing]:
     if has("layer1."):
         return weights, "wrn28-10", Framing.as_tim()
     raise InputError(
-        f"{path} holds {some_of(weights, 4) or 'nothing'}. Expected a ResNet or a WRN-28-10 under "
-        "`state_dict` as TIM saves it, or under `state` as S2M2 does."
+        f"{path} holds {some_of(weights, 4) or 'nothing'}.",
+        "Expected a ResNet or a WRN-28-10 under `state_dict` as TIM saves it, or under `state` "
+        "as S2M2 does.",
     )
 
 
@@ -91,7 +92,7 @@ def _load_strictly(path: Path, network: Network, arch: str, weights: dict[str, T
             faults.append(f"NaN or infinity in {name}")
     if faults:
         raise InputError(
-            f"{path} does not fit {arch}. It has {'; '.join(faults[:3])}. docs/training.md lists "
-            "the layouts that load."
+            f"{path} does not fit {arch}. It has {'; '.join(faults[:3])}.",
+            "docs/training.md lists the layouts that load.",
         )
     network.load_state_dict(expected | weights)

@@ -14,7 +14,7 @@ from fewshot.data.images import Images, Item
 from fewshot.data.images.decoding import decoded_batches
 from fewshot.data.leaks import THESE_CLASSES
 from fewshot.devices import fast_precision, mixed_precision
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 # On a CPU, a larger batch's activations fall out of the cache.
 _BATCH = {"cpu": 8, "cuda": 256}
@@ -37,7 +37,7 @@ def extract(images: Images, backbone: Backbone, device: torch.device) -> Extract
         names += [item.name for item in items]
         labels += [item.label for item in items]
     if not names:
-        raise InputError(f"{images.name} has no image that can be read. Use JPEG or PNG.")
+        raise InputError(f"{images.name} has no image that can be read.", "Use JPEG or PNG.")
     seen = THESE_CLASSES if backbone.base_classes & set(labels) else backbone.pretrained_on
     provenance = Provenance(backbone.name, backbone.preprocessing, seen, images.name)
     return Extracted(

@@ -1,10 +1,10 @@
-"""From what a user types after --backbone to a network."""
+"""From the name or the path of a backbone to its network."""
 
 from pathlib import Path
 
 from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.checkpoints import BEST, load_checkpoint
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 _CHECKPOINT_SUFFIXES = (".safetensors", ".tar", ".pth", ".pt", ".ckpt")
 
@@ -17,7 +17,7 @@ def load_backbone(name: str) -> Backbone:
     if path.is_file():
         return load_checkpoint(path)
     if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
-        raise InputError(f"{name}: no such checkpoint. Check the path.")
+        raise InputError(f"{name}: no such checkpoint.", "Check the path.")
     from fewshot.backbones.pretrained import load_pretrained
 
     return load_pretrained(name)

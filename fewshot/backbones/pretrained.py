@@ -12,7 +12,7 @@ from timm.data.transforms_factory import create_transform
 from torch import Tensor, nn
 
 from fewshot.backbones.backbone import Backbone
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 # DINOv2's LVD-142M contains ImageNet's images, though not their labels.
 _IMAGENET = re.compile(r"in\d+k|imagenet|lvd\d+m|dino", re.I)
@@ -40,8 +40,9 @@ def load_pretrained(name: str) -> Backbone:
     except Exception as error:
         cause = " ".join(str(error).split()).partition(". ")[0].rstrip(".")
     raise InputError(
-        f"Cannot load the backbone {name!r}: {cause}. Check the name and the network connection; "
-        "timm/resnet18.a1_in1k and facebook/dinov2-small are examples."
+        f"Cannot load the backbone {name!r}: {cause}.",
+        "Check the name and the network connection; timm/resnet18.a1_in1k and "
+        "facebook/dinov2-small are examples.",
     )
 
 
@@ -68,7 +69,9 @@ def _transformers(name: str, reference: str) -> Backbone:
     )
     missing = sorted(loaded["missing_keys"])
     if untrained := [key for key in missing if not re.search("pooler|mask_token", key)]:
-        raise InputError(f"The backbone {name!r} lacks the weight {untrained[0]}. Choose another.")
+        raise InputError(
+            f"The backbone {name!r} lacks the weight {untrained[0]}.", "Choose another."
+        )
     config = model.config
     return Backbone(
         name,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fewshot import _advice
 from fewshot.cli import eval, extract, fit, methods, predict, report, run, train
-from gaussianize.cli.running import new_app, tell
-from gaussianize.cli.running import run as run_app
+from gaussianize.plumbing.commands import new_app, tell
+from gaussianize.plumbing.commands import run as run_app
 
 app = new_app("fewshot", "Classify images from a few examples, and compare the ways to do it.")
 app.command(extract.extract)

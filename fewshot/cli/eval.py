@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import Format, listed, names, show, tell
-from gaussianize.errors import InputError
+from gaussianize.plumbing.commands import Format, listed, names, show, tell
+from gaussianize.plumbing.errors import InputError
 
 
 def evaluate(

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import tell
-from gaussianize.errors import InputError, counted
-from gaussianize.files import refuse_overwriting, whole_file
+from gaussianize.plumbing.commands import tell
+from gaussianize.plumbing.errors import InputError, counted
+from gaussianize.plumbing.files import refuse_overwriting, whole_file
 
 
 def extract(

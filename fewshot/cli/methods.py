@@ -1,4 +1,4 @@
-from gaussianize.cli.running import Format, show
+from gaussianize.plumbing.commands import Format, show
 
 
 def methods(*, format: Format = "table") -> None:

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import Format, show, tell
-from gaussianize.errors import counted
-from gaussianize.files import refuse_overwriting, require_writable
+from gaussianize.plumbing.commands import Format, show, tell
+from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.files import refuse_overwriting, require_writable
 
 
 def predict(

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import tell
+from gaussianize.plumbing.commands import tell
 
 
 def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:

@@ -3,8 +3,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import tell
-from gaussianize.errors import counted
+from gaussianize.plumbing.commands import tell
+from gaussianize.plumbing.errors import counted
 
 
 def run(

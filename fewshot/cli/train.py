@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from gaussianize.cli.running import Seed, tell
-from gaussianize.files import require_writable
+from gaussianize.plumbing.commands import Seed, tell
+from gaussianize.plumbing.files import require_writable
 
 
 def train(
@@ -65,18 +65,18 @@ def train(
     from fewshot.backbones.checkpoints import BEST
     from fewshot.backbones.training.folder import best_of
     from fewshot.backbones.training.loop import Training
+    from fewshot.backbones.training.process_group import process_group
     from fewshot.backbones.training.settings import Settings
-    from fewshot.backbones.training.team import joined
     from fewshot.data.images import find_images
     from fewshot.devices import resolve_device
 
     settings = Settings.with_defaults(arch.lower(), recipe, epochs, size, augment, batch_size, seed)
     base = find_images(base_images, classes=classes, if_several="base")
     held_out = find_images(val, classes=val_classes, if_several="val")
-    with joined(resolve_device(device)) as team:
+    with process_group(resolve_device(device)) as group:
         require_writable(output / BEST)
-        training = Training(base, held_out, settings, output, team)
-        say = tell if team.leads else lambda message: None
+        training = Training(base, held_out, settings, output, group)
+        say = tell if group.is_main else lambda message: None
         if training.history:
             say(f"Resuming {output} after epoch {training.history[-1].epoch}.")
         for done in training.epochs(patience):

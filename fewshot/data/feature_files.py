@@ -14,8 +14,8 @@ from fewshot.data import safe_pickle
 from fewshot.data.feature_tables import read_parquet, read_spreadsheet
 from fewshot.data.features import Features, read_features
 from fewshot.data.tensor_files import damage_explained, is_safetensors
-from gaussianize.errors import InputError, some_of
-from gaussianize.limits import ARRAY_GIGABYTES, archive_size, require_size
+from gaussianize.plumbing.errors import InputError, some_of
+from gaussianize.plumbing.limits import ARRAY_GIGABYTES, archive_size, require_size
 
 _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_feats", "all_labels")]
 
@@ -44,13 +44,15 @@ def holds_features(path: Path) -> bool:
 
 def _load(path: Path, labelled: bool) -> Features:
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Turn images into features with `fewshot extract`.")
+        raise InputError(
+            f"{path} is a folder.", "Turn images into features with `fewshot extract`."
+        )
     if not path.stat().st_size:
-        raise InputError(f"{path} is empty. Extract or copy the features again.")
+        raise InputError(f"{path} is empty.", "Extract or copy the features again.")
     if not (found := _reader(path)):
         raise InputError(
-            f"{path} is not a feature file that can be read. Use safetensors, .npz with `features` "
-            "and `labels`, a pickle, HDF5, Parquet or CSV."
+            f"{path} is not a feature file that can be read.",
+            "Use safetensors, .npz with `features` and `labels`, a pickle, HDF5, Parquet or CSV.",
         )
     require_size(path, path.stat().st_size, ARRAY_GIGABYTES)
     kind, read = found
@@ -125,8 +127,8 @@ def _from_named_arrays(path: Path, arrays: Mapping[str, Any], labelled: bool) ->
             given = safe_pickle.as_array(arrays[labels])[rows] if wanted else None
             return Features(safe_pickle.as_array(arrays[features])[rows], given, name=str(path))
     raise InputError(
-        f"{path} holds no array named `features`, only: {some_of(arrays) or 'nothing'}. Save it "
-        "with arrays named `features` and `labels`."
+        f"{path} holds no array named `features`, only: {some_of(arrays) or 'nothing'}.",
+        "Save it with arrays named `features` and `labels`.",
     )
 
 
@@ -135,8 +137,9 @@ def _from_containers(path: Path, content: Any, labelled: bool) -> Features:
         content = content[2]  # SimpleShot's: two base means, then features and logits by label.
     if not isinstance(content, dict):
         raise InputError(
-            f"{path} holds a {type(content).__name__}. Expected a dict from each label to its "
-            "features, or one with `concat_features` and `concat_labels`."
+            f"{path} holds a {type(content).__name__}.",
+            "Expected a dict from each label to its features, or one with `concat_features` and "
+            "`concat_labels`.",
         )
     if any(features in content for features, _ in _NAMES):
         return _from_named_arrays(path, content, labelled)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
 from fewshot.data.features import Features
-from gaussianize.errors import DataWarning, InputError, some_of
-from gaussianize.limits import ARRAY_GIGABYTES, parquet_values, require_size
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
+from gaussianize.plumbing.limits import ARRAY_GIGABYTES, parquet_values, require_size
 from gaussianize.tables.read import read_table
 
 _LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category", re.I)
@@ -27,17 +27,16 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
         label = _label_column(path, list(table.cells), table.numeric_names)
         numbers = table.numbers([name for name in table.numeric_names if name != label])
     except InputError as error:
-        # The table reader's remedies are options of the other command.
-        cause = re.split(r"(?<=\.) (?=[^.]*--)", str(error))[0]
-        remedy = "" if cause == str(error) else " Mend the file, or save it as .npz."
-        raise InputError(cause + remedy) from None
+        if isinstance(error.remedy, Remedy):  # It names settings that feature files do not have.
+            raise InputError(error.cause, "Mend the file, or save it as .npz.") from None
+        raise
     numbers = numbers.dropna(axis="columns", how="all")
     labels = _as_they_look(table.cells[label]) if label and labelled else None
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
         if gaps.any():
             raise InputError(
-                f"{path}: column {name!r} is empty or NaN in row {gaps.idxmax()}. Fill the cell, "
-                "or drop the row."
+                f"{path}: column {name!r} is empty or NaN in row {gaps.idxmax()}.",
+                "Fill the cell, or drop the row.",
             )
     columns = {name: column.to_numpy() for name, column in numbers.items()}
     return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
@@ -62,14 +61,14 @@ def read_parquet(path: Path, labelled: bool) -> Features:
     if not vectors:
         if any(pa.types.is_struct(kind) for kind in types.values()):
             raise InputError(
-                f"{path} holds images. Turn them into features with `fewshot extract`."
+                f"{path} holds images.", "Turn them into features with `fewshot extract`."
             )
         columns = {
             name: file.read([name]).column(0).to_numpy() for name in numeric if name != label
         }
         return _from_columns(path, columns, labels, [name for name in types if name != label])
     if len(vectors) > 1 and "embedding" not in vectors:
-        raise InputError(f"{path} has several columns of vectors. Name one `embedding`.")
+        raise InputError(f"{path} has several columns of vectors.", "Name one `embedding`.")
 
     features, done = np.empty((0, 0), np.float32), 0
     for batch in file.iter_batches(4096, columns=["embedding" if len(vectors) > 1 else vectors[0]]):
@@ -79,7 +78,8 @@ def read_parquet(path: Path, labelled: bool) -> Features:
         if (odd := widths != features.shape[1]).any():
             raise InputError(
                 f"{path} is ragged: row {done + odd.argmax()} has {widths[odd][0]} numbers, and "
-                f"row 0 has {features.shape[1]}. Give every image one width."
+                f"row 0 has {features.shape[1]}.",
+                "Give every image one width.",
             )
         flat = batch[0].flatten().to_numpy(zero_copy_only=False)
         features[done : done + len(batch)] = flat.reshape(len(batch), features.shape[1])
@@ -100,8 +100,8 @@ def _label_column(path: Path, names: Sequence[str], numeric: Sequence[str]) -> s
     ):
         if len(candidates) > 1:
             raise InputError(
-                f"{path}: the labels could be in any of {some_of(candidates)}. Name just one of "
-                "them `label`."
+                f"{path}: the labels could be in any of {some_of(candidates)}.",
+                "Name just one of them `label`.",
             )
         if candidates:
             return candidates[0]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from gaussianize.errors import InputError, counted, newer_version
+from gaussianize.plumbing.errors import InputError, counted, newer_version
 
 FORMAT = "fewshot-features"
 VERSION = 1
@@ -63,7 +63,7 @@ class Features:
     def _factorized(self) -> tuple[NDArray[np.int64], list[str]]:
         if self.labels is None:
             raise InputError(
-                f"{self.name} has no labels. Save them beside the features as `labels`."
+                f"{self.name} has no labels.", "Save them beside the features as `labels`."
             )
         codes, classes = pd.factorize(self.labels)
         return codes.astype(np.int64), [str(name) for name in classes]
@@ -85,17 +85,17 @@ class Features:
             array = np.asarray(array.tolist()) if array.dtype == object else array
         except ValueError:
             raise InputError(
-                f"{self.name} is ragged: its rows differ in length. Give every image one width."
+                f"{self.name} is ragged: its rows differ in length.", "Give every image one width."
             ) from None
         if array.dtype.kind not in "biuf":
             raise InputError(
-                f"{self.name} has features of type {array.dtype}. They must be numbers."
+                f"{self.name} has features of type {array.dtype}.", "They must be numbers."
             )
         if not array.size:
-            raise InputError(f"{self.name} is empty: it holds no features. Extract them again.")
+            raise InputError(f"{self.name} is empty: it holds no features.", "Extract them again.")
         if array.ndim < 2 or any(length > 1 for length in array.shape[2:]):
             raise InputError(
-                f"{self.name} has shape {array.shape}. Its features must be images x dimensions."
+                f"{self.name} has shape {array.shape}.", "Its features must be images x dimensions."
             )
         array = array.reshape(array.shape[:2])
         extremes = np.abs([array.min(1), array.max(1)], dtype=np.float64).max(0)
@@ -105,8 +105,9 @@ class Features:
             value = "NaN" if np.isnan(row[dimension]) else f"{row[dimension]:g}"
             raise InputError(
                 f"{self.name} has {value} in row {bad[0]}, dimension {dimension} (from 0), and "
-                f"{counted(len(bad), 'such row')} in all. Features must be finite and below "
-                f"{_LARGEST:g}: drop those rows, or extract them again."
+                f"{counted(len(bad), 'such row')} in all.",
+                f"Features must be finite and below {_LARGEST:g}: drop those rows, or extract "
+                "them again.",
             )
         return np.require(array, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
 
@@ -114,17 +115,18 @@ class Features:
         if labels.shape not in ((len(self.features),), (len(self.features), 1)):
             raise InputError(
                 f"{self.name} has {len(self.features):,} rows of features, but labels of shape "
-                f"{labels.shape}. Give each row one label."
+                f"{labels.shape}.",
+                "Give each row one label.",
             )
         labels = labels.ravel()
         if (missing := pd.isna(labels)).any():
             raise InputError(
-                f"{self.name} has no label in row {missing.argmax()} (from 0). Add it."
+                f"{self.name} has no label in row {missing.argmax()} (from 0).", "Add it."
             )
         if labels.dtype.kind == "f":
             if (fractional := labels != labels.round()).any():
                 raise InputError(
-                    f"{self.name} has the label {labels[fractional][0]}. Use text or integers."
+                    f"{self.name} has the label {labels[fractional][0]}.", "Use text or integers."
                 )
             return labels.astype(np.int64)
         if labels.dtype.kind in "biu":
@@ -156,7 +158,7 @@ def read_features(path: Path) -> Features:
             raise newer_version(path, FORMAT, metadata["version"], VERSION)
         names = file.keys()
         if "features" not in names:
-            raise InputError(f"{path} holds no `features`. Write it with `fewshot extract`.")
+            raise InputError(f"{path} holds no `features`.", "Write it with `fewshot extract`.")
         features = file.get_tensor("features").float().numpy()
         labels = file.get_tensor("labels").numpy() if "labels" in names else None
     if metadata.get("format") != FORMAT:

@@ -15,8 +15,8 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from gaussianize.errors import InputError
-from gaussianize.limits import ARRAY_GIGABYTES, archive_size, require_size
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.limits import ARRAY_GIGABYTES, archive_size, require_size
 
 
 def load(file: IO[bytes], source: str) -> Any:
@@ -25,8 +25,8 @@ def load(file: IO[bytes], source: str) -> Any:
         return _Unpickler(file, encoding="latin1").load()
     except _RefusedError as refused:
         raise InputError(
-            f"{source} is a pickle that names {refused}, which could run code, so it was refused. "
-            "Save it as plain arrays, such as with numpy.savez."
+            f"{source} is a pickle that names {refused}, which could run code, so it was refused.",
+            "Save it as plain arrays, such as with numpy.savez.",
         ) from None
 
 
@@ -38,8 +38,8 @@ def load_torch(file: IO[bytes], source: str) -> Any:
         return _load_torch(file)
     except _RefusedError as refused:
         raise InputError(
-            f"{source} names {refused}, which is not a tensor or a container, so it was refused. "
-            "Save it as plain tensors."
+            f"{source} names {refused}, which is not a tensor or a container, so it was refused.",
+            "Save it as plain tensors.",
         ) from None
 
 

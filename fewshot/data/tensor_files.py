@@ -15,8 +15,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from gaussianize.errors import InputError, newer_version
-from gaussianize.files import whole_file
+from gaussianize.plumbing.errors import InputError, newer_version
+from gaussianize.plumbing.files import whole_file
 
 _DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError, MemoryError),
@@ -53,7 +53,7 @@ class Format:
                     names = file.keys()
                     about = {name: json.loads(text) for name, text in metadata.items()}
                     return {name: file.get_tensor(name) for name in names}, about
-        raise InputError(f"{path} is not {self.noun}. {self.remedy}")
+        raise InputError(f"{path} is not {self.noun}.", self.remedy)
 
 
 def is_safetensors(path: Path) -> bool:
@@ -70,5 +70,6 @@ def damage_explained(path: Path, kind: str) -> Iterator[None]:
         raise
     except _DAMAGE as error:
         raise InputError(
-            f"{path} is truncated, damaged or not {kind} ({error!s:.200}). Copy or make it again."
+            f"{path} is truncated, damaged or not {kind} ({error!s:.200}).",
+            "Copy or make it again.",
         ) from None

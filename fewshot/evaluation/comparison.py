@@ -27,8 +27,8 @@ from fewshot.evaluation.results import FILE_NAME, write_results
 from fewshot.evaluation.rows import Row, transform_names
 from fewshot.evaluation.splits import Splits
 from fewshot.evaluation.statistics import against_baseline
-from gaussianize.errors import InputError
-from gaussianize.files import whole_file
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import whole_file
 
 Source = Features | str | os.PathLike[str]
 
@@ -62,7 +62,7 @@ def evaluate(
     shapes = product(_listed(ways), _listed(shots), _listed(queries))
     protocols = list(dict.fromkeys(Protocol.parse(*shape) for shape in shapes))
     if novel is None and (base or val):
-        raise InputError("--base and --val go with novel features. Name that file too, first.")
+        raise InputError("--base and --val go with novel features.", "Name that file too, first.")
     has_base = novel is None or base is not None
     baseline = baseline and canonical(baseline) if not isinstance(methods, Mapping) else baseline
     contenders = _contenders(methods, options or {}, baseline, has_base)
@@ -108,7 +108,7 @@ def evaluate(
 def _listed(value: Any) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
     if not values:
-        raise InputError("Got an empty list, which leaves nothing to run. Give it a value.")
+        raise InputError("Got an empty list, which leaves nothing to run.", "Give it a value.")
     return values
 
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid
 
 from fewshot.methods import METHODS
 from fewshot.methods.base import Method
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, unknown_name
 
 Options = Mapping[str, Mapping[str, Any]]
 _DEFAULT_TRAITS = {"transform": "none", "grid": {}}
@@ -32,8 +32,8 @@ class Contender:
     def require_base(self, has_base: bool) -> None:
         if self.trait("needs_base") and not has_base:
             raise InputError(
-                f"{self.name} needs the base classes' features. Give them with --base, or leave it "
-                "out of --methods."
+                f"{self.name} needs the base classes' features.",
+                "Give them with --base, or leave it out of --methods.",
             )
 
     def options(self) -> dict[str, Any]:
@@ -90,19 +90,19 @@ def gather_contenders(
         name = label or contender.name
         if name in contenders and not isinstance(given, str):
             raise InputError(
-                f"Two methods are both called {name}. Pass a dict from name to method."
+                f"Two methods are both called {name}.", "Pass a dict from name to method."
             )
         pinned = frozenset(contender.changed_options())
         contenders[name] = Contender(name, contender.method, pinned).with_options(
             options.get(name, {})
         )
     if not contenders:
-        raise InputError(f"No method was named. Choose from: {', '.join(METHODS)}.")
+        raise InputError("No method was named.", f"Choose from: {', '.join(METHODS)}.")
     for name in options:
         if name not in contenders:
             if name in METHODS:
                 raise InputError(
-                    f"Options are set for {name}, which is not run. Add it to --methods."
+                    f"Options are set for {name}, which is not run.", "Add it to --methods."
                 )
             raise unknown_name("method", name, contenders)
     return list(contenders.values())
@@ -122,12 +122,12 @@ def _contender(given: Any) -> Contender:
         given = METHODS.get(name) or _imported(name)
     if not callable(getattr(given, "prepare", None)):
         raise InputError(
-            f"{name} is not a method: it has no `prepare(base)`. See docs/extending.md."
+            f"{name} is not a method: it has no `prepare(base)`.", "See docs/extending.md."
         )
     try:
         return Contender(name, given() if isinstance(given, type) else given)
     except TypeError as error:
-        raise InputError(f"Cannot make {name}: {error}. Give every option a default.") from None
+        raise InputError(f"Cannot make {name}: {error}.", "Give every option a default.") from None
 
 
 def _imported(reference: str) -> Any:
@@ -139,6 +139,7 @@ def _imported(reference: str) -> Any:
         return getattr(import_module(module.removesuffix(".py")), attribute)
     except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(
-            f"Cannot load the method {reference!r}: {error}. Write it as module:Name, with the "
-            "module's file in the working folder or on PYTHONPATH."
+            f"Cannot load the method {reference!r}: {error}.",
+            "Write it as module:Name, with the module's file in the working folder or on "
+            "PYTHONPATH.",
         ) from None

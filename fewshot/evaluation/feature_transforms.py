@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fewshot.data.features import Features
-from gaussianize.comparison import TABLE_1_TRANSFORMS
-from gaussianize.errors import InputError
-from gaussianize.progress import track
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats, thinned
 from gaussianize.scores import wasserstein_to_normal
-from gaussianize.transforms import TRANSFORMS
+from gaussianize.transforms import TABLE_1_TRANSFORMS, TRANSFORMS
 from gaussianize.transforms.curve import Domain
 from gaussianize.transforms.fixed import FixedFormula
 
@@ -94,7 +93,9 @@ def most_normal(base: Features, fitted: Callable[[str], FeatureTransform]) -> tu
     ordered = np.stack([thinned(each, 10_000) for each in sorted_columns], 1).astype(np.float32)
     varying = ordered[0] < ordered[-1]
     if not varying.any():
-        raise InputError(f"Every dimension of {base.name} is constant. Extract the features again.")
+        raise InputError(
+            f"Every dimension of {base.name} is constant.", "Extract the features again."
+        )
     distances = {}
     for name in TABLE_1_TRANSFORMS:
         try:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewshot.data.features import Features
-from gaussianize.errors import InputError, counted
+from gaussianize.plumbing.errors import InputError, Remedy, counted
 
 Indices = NDArray[np.int64]
 DIRICHLET_QUERIES_PER_WAY = 15
@@ -44,18 +44,19 @@ class Protocol:
             or not (concentration is None or 0 < concentration < math.inf)
         ):
             raise InputError(
-                f"Cannot read the queries {queries!r}. Give a count for every class such as 15, a "
-                "count for each such as 20,20,10,10,15, or dirichlet:2."
+                f"Cannot read the queries {queries!r}.",
+                "Give a count for every class such as 15, a count for each such as "
+                "20,20,10,10,15, or dirichlet:2.",
             )
         if len(counts) not in (1, ways):
             raise InputError(
-                f"The queries {text} are {len(counts)} counts, but there are {ways} ways. Give a "
-                "count for each way; repeat --queries for several protocols."
+                f"The queries {text} are {len(counts)} counts, but there are {ways} ways.",
+                Remedy("Give a count for each way; repeat {queries} for several protocols."),
             )
         if (points := ways * shots + sum(counts) * (ways // len(counts))) > MOST_POINTS:
             raise InputError(
-                f"An episode would hold {points:,} images, and the limit is {MOST_POINTS:,}. Use "
-                "fewer ways, shots or queries."
+                f"An episode would hold {points:,} images, and the limit is {MOST_POINTS:,}.",
+                "Use fewer ways, shots or queries.",
             )
         return cls(int(ways), int(shots), tuple(counts * (ways // len(counts))), concentration)
 
@@ -107,7 +108,8 @@ def draw_tasks(
     ways, shots, queries = protocol.ways, protocol.shots, sum(protocol.counts)
     if episodes * (ways * shots + queries) > MOST_INDICES:
         raise InputError(
-            f"{episodes:,} such episodes would draw more than {MOST_INDICES:,} images. Use fewer."
+            f"{episodes:,} such episodes would draw more than {MOST_INDICES:,} images.",
+            "Use fewer.",
         )
     random, seed_stream = np.random.default_rng(seed).spawn(2)
     sizes = np.bincount(features.codes)
@@ -183,15 +185,15 @@ def _too_small(
     ways = protocol.ways
     if len(sizes) < ways:
         return InputError(
-            f"{features.name} has {counted(len(sizes), 'class')}, too few for {ways} ways. Lower "
-            "--ways, or add classes."
+            f"{features.name} has {counted(len(sizes), 'class')}, too few for {ways} ways.",
+            Remedy("Lower {ways}, or add classes."),
         )
     need = max(n for n in needs.tolist() if (sizes >= n).sum() < (needs >= n).sum())
     smallest = int(sizes.argmin())
     places = counted(int((needs >= need).sum()), "class")
     return InputError(
-        f"An episode needs {places} of at least {need} images "
-        f"({counted(protocol.shots, 'shot')} and {need - protocol.shots} queries), but "
-        f"{features.name} has {(sizes >= need).sum()}; class {features.classes[smallest]!r} has "
-        f"only {sizes[smallest]}. Lower --shots, --queries or --ways, or add images."
+        f"An episode needs {places} of at least {need} images ({counted(protocol.shots, 'shot')} "
+        f"and {need - protocol.shots} queries), but {features.name} has {(sizes >= need).sum()}; "
+        f"class {features.classes[smallest]!r} has only {sizes[smallest]}.",
+        Remedy("Lower {shots}, {queries} or {ways}, or add images."),
     )

@@ -10,7 +10,7 @@ from fewshot.evaluation.contenders import Contender
 from fewshot.evaluation.protocols import Tasks
 from fewshot.evaluation.running import Outcome
 from fewshot.evaluation.statistics import half_interval
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, unknown_name
 from gaussianize.transforms import TRANSFORMS
 
 MOST_NORMAL, BEST_ON_VAL = "most-normal", "best-on-val"
@@ -26,12 +26,12 @@ def transform_names(given: Sequence[str], *, has_base: bool, has_val: bool) -> l
         if name == BEST_ON_VAL:
             if not has_val:
                 raise InputError(
-                    f"{name} needs the validation classes' features. Give them with --val."
+                    f"{name} needs the validation classes' features.", "Give them with --val."
                 )
         elif not has_base and (name == MOST_NORMAL or TRANSFORMS[name].learns):
             raise InputError(
-                f"{name} is fitted on the base classes' features. Give them with --base, or "
-                "choose a fixed formula such as tukey."
+                f"{name} is fitted on the base classes' features.",
+                "Give them with --base, or choose a fixed formula such as tukey.",
             )
     return names
 

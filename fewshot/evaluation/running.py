@@ -12,8 +12,8 @@ from fewshot.evaluation.contenders import Contender
 from fewshot.evaluation.protocols import Tasks
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base
-from gaussianize.errors import InputError
-from gaussianize.progress import task
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.progress import task
 from gaussianize.samples import Floats
 
 # On a CPU, larger chunks fall out of the cache and gain nothing.
@@ -87,13 +87,13 @@ def _predictions(name: str, scores: Tensor, episodes: Episodes) -> np.ndarray:
     expected = (len(episodes), episodes.query.shape[1], episodes.ways)
     if scores.shape != expected:
         raise InputError(
-            f"{name} returned scores of shape {tuple(scores.shape)}. They must be [episode, query, "
-            f"way], here {expected}."
+            f"{name} returned scores of shape {tuple(scores.shape)}.",
+            f"They must be [episode, query, way], here {expected}.",
         )
     best, predicted = scores.max(2)
     if not best.isfinite().all():
         raise InputError(
-            f"{name} gave scores that are not finite. Lower its learning rate or temperature, or "
-            "check its other options."
+            f"{name} gave scores that are not finite.",
+            "Lower its learning rate or temperature, or check its other options.",
         )
     return predicted.cpu().numpy()

@@ -17,7 +17,7 @@ from fewshot.evaluation.feature_transforms import (
     most_normal,
 )
 from fewshot.methods.base import Base
-from gaussianize.errors import DataWarning, InputError
+from gaussianize.plumbing.errors import DataWarning, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,8 @@ class Splits:
             if (width := split.features.shape[1]) != novel.features.shape[1]:
                 raise InputError(
                     f"{split.name} has {width} dimensions, but {novel.name} has "
-                    f"{novel.features.shape[1]}. Extract both with the same backbone."
+                    f"{novel.features.shape[1]}.",
+                    "Extract both with the same backbone.",
                 )
         self._lowest = min(split.lowest for split in given)
         self._fitted: dict[str, tuple[FeatureTransform, float]] = {}

@@ -19,7 +19,7 @@ from fewshot.evaluation.results import saved_row
 from fewshot.evaluation.rows import BEST_ON_VAL, Row
 from fewshot.evaluation.splits import Splits
 from fewshot.methods import METHODS
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 Record = dict[str, Any]
 _RELEASE = version("gaussianize")

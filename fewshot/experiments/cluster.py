@@ -10,7 +10,7 @@ from fewshot.data.features import Features
 from fewshot.devices import resolve_device
 from fewshot.evaluation.splits import Splits
 from fewshot.experiments.cells import Cell, Record, compute
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError, Remedy
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 120
@@ -46,14 +46,14 @@ def on_cluster(
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with `dask "
-            "scheduler`, or leave --scheduler out."
+            f"Cannot reach a Dask scheduler at {address}: {error}.",
+            Remedy("Start one with `dask scheduler`, or leave {scheduler} out."),
         ) from None
     with client:
         try:
             client.wait_for_workers(1, _WORKER_SECONDS)
         except TimeoutError:
-            raise InputError(f"{address} has no worker. Run `dask worker {address}`.") from None
+            raise InputError(f"{address} has no worker.", f"Run `dask worker {address}`.") from None
         plugin = f"fewshot-{uuid4().hex}"
         needed = {name: sets[name] for name in {cell.features for cell in cells.values()}}
         client.register_plugin(_Holder(needed, device), name=plugin)

@@ -11,7 +11,7 @@ from typing import Any
 from fewshot.experiments import schema
 from fewshot.experiments.cells import Cell
 from fewshot.experiments.grids import MOST_CELLS, expand
-from gaussianize.errors import InputError, some_of, unknown_name
+from gaussianize.plumbing.errors import InputError, some_of, unknown_name
 
 ROLES = ("novel", "base", "val")
 
@@ -38,7 +38,7 @@ def read_experiment(path: Path, data: Sequence[Path] = ()) -> Experiment:
         try:
             document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (ValueError, RecursionError) as error:
-            raise InputError(f"This is not TOML in UTF-8: {error}. Mend it there.") from None
+            raise InputError(f"This is not TOML in UTF-8: {error}.", "Mend it there.") from None
         defaults = schema.checked(document, schema.FILE, "features")
     sets = {}
     for name, table in defaults.pop("features").items():
@@ -61,8 +61,8 @@ def read_experiment(path: Path, data: Sequence[Path] = ()) -> Experiment:
                 cells += expand(name, grid, each, sets[each].roles, MOST_CELLS - len(cells))
     if not any(sets[cell.features].paths for cell in cells):
         raise InputError(
-            f"{path}: none of its feature files is in {some_of([*data, path.parent])}. Check "
-            "their paths, or give their folder with --data."
+            f"{path}: none of its feature files is in {some_of([*data, path.parent])}.",
+            "Check their paths, or give their folder with --data.",
         )
     return Experiment(title, sets, grids, cells)
 
@@ -98,7 +98,7 @@ def _feature_set(name: str, table: Any, folders: Sequence[Path]) -> FeatureSet:
             paths[role] = found
     if paths and (missing := sorted(roles - set(paths))):
         raise InputError(
-            f"{given[missing[0]]} is not in {some_of(folders)}, though the set's other files are. "
-            "Check its path."
+            f"{given[missing[0]]} is not in {some_of(folders)}, though the set's other files are.",
+            "Check its path.",
         )
     return FeatureSet(given.get("title", name), roles, paths)

@@ -11,7 +11,7 @@ from fewshot.evaluation.protocols import Protocol, require_whole
 from fewshot.evaluation.rows import transform_names
 from fewshot.experiments import schema
 from fewshot.experiments.cells import Cell
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, unknown_name
 
 MOST_CELLS = 100_000
 AXES = ("ways", "shots", "queries", "seconds", "normality")
@@ -30,10 +30,11 @@ def expand(
     axes = [grid[key] for key in ("ways", "shots", "queries", "seed")]
     variants = sum(math.prod(map(len, [*_sweeps(e).values(), e["transforms"]])) for e in entries)
     if variants * math.prod(map(len, axes)) > room:
-        raise InputError(f"The experiment has over {MOST_CELLS:,} cells. Shorten its lists.")
+        raise InputError(f"The experiment has over {MOST_CELLS:,} cells.", "Shorten its lists.")
     if len(set(grid["queries"])) < len(grid["queries"]):
         raise InputError(
-            'queries lists a protocol twice. One count for each class goes in quotes: "20,20,15".'
+            "queries lists a protocol twice.",
+            'One count for each class goes in quotes: "20,20,15".',
         )
     require_whole("episodes", grid["episodes"], 1)
     require_whole("seed", min(grid["seed"]), 0)
@@ -70,7 +71,7 @@ def _entries(grid: dict[str, Any], has_base: bool) -> list[dict[str, Any]]:
         entry = schema.checked(entry, schema.METHOD, "method")
         name = entry.get("name", canonical(entry["method"]))
         if name in entries:
-            raise InputError(f"Two methods are both called {name}. Give one a `name`.")
+            raise InputError(f"Two methods are both called {name}.", "Give one a `name`.")
         options = grid.get("options", {}).get(name, {})
         if not isinstance(options, dict):
             raise InputError(f"Write options as options.{name}.OPTION = VALUE, not {options!r}.")
@@ -92,7 +93,7 @@ def _entries(grid: dict[str, Any], has_base: bool) -> list[dict[str, Any]]:
 def _sweeps(entry: dict[str, Any]) -> dict[str, list[Any]]:
     sweeps = {name: value for name, value in entry["options"].items() if isinstance(value, list)}
     if not all(sweeps.values()):
-        raise InputError(f"An option of {entry['name']} is an empty list. Give it a value.")
+        raise InputError(f"An option of {entry['name']} is an empty list.", "Give it a value.")
     return sweeps
 
 

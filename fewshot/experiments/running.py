@@ -16,9 +16,9 @@ from fewshot.evaluation import results
 from fewshot.evaluation.splits import Splits
 from fewshot.experiments.cells import Cell, Record, compute
 from fewshot.experiments.definition import Experiment, FeatureSet
-from gaussianize.errors import DataWarning
-from gaussianize.files import require_writable, whole_file
-from gaussianize.progress import track, unwatched
+from gaussianize.plumbing.errors import DataWarning
+from gaussianize.plumbing.files import require_writable, whole_file
+from gaussianize.plumbing.progress import track, unwatched
 
 Sets = Mapping[str, Mapping[str, Features]]
 

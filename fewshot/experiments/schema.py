@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, unknown_name
 
 
 class Kind(NamedTuple):
@@ -55,5 +55,5 @@ def checked(table: Any, schema: Mapping[str, Kind], *required: str) -> dict[str,
             raise InputError(f"{key} must be {kind.text}, not {given!r}.")
         result[key] = values if kind.many else given
     if missing := [key for key in required if key not in result]:
-        raise InputError(f"The key {missing[0]} is missing. Add it.")
+        raise InputError(f"The key {missing[0]} is missing.", "Add it.")
     return result

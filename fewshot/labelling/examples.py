@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fewshot.episodes import Classify, Episodes
 from fewshot.evaluation.feature_transforms import Matrix
 from fewshot.evaluation.protocols import Indices
-from gaussianize.errors import InputError, counted
+from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.samples import Floats
 
 MOST_EXAMPLES = 20_000
@@ -21,13 +21,13 @@ _FOLDS = 10
 def require_learnable(name: str, examples: int, classes: int) -> None:
     if classes < 2:
         raise InputError(
-            f"{name} has {counted(classes, 'class')}. Give examples of at least two classes."
+            f"{name} has {counted(classes, 'class')}.", "Give examples of at least two classes."
         )
     if examples > MOST_EXAMPLES or classes > MOST_CLASSES:
         raise InputError(
             f"{name} has {counted(examples, 'example')} in {counted(classes, 'class')}, and the "
-            f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}. Use fewer; with that many, an "
-            "ordinary classifier will do well."
+            f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}.",
+            "Use fewer; with that many, an ordinary classifier will do well.",
         )
 
 
@@ -51,7 +51,7 @@ class Examples:
         episode = Episodes(support, labels, query, torch.tensor([self.seed]), len(self.sizes))
         scores: Floats = torch.as_tensor(classify(episode))[0].detach().double().numpy()
         if not np.isfinite(scores.max(1)).all():
-            raise InputError("The method gave scores that are not finite. Check its options.")
+            raise InputError("The method gave scores that are not finite.", "Check its options.")
         return scores
 
     def held_out(

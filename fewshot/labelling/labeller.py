@@ -15,8 +15,8 @@ from fewshot.evaluation.feature_transforms import FeatureTransform, Matrix
 from fewshot.evaluation.protocols import Indices
 from fewshot.labelling.calibration import Calibration, conformal_floor, fewest_held_out
 from fewshot.labelling.examples import Examples
-from gaussianize.errors import DataWarning, InputError, counted, some_of
-from gaussianize.progress import track
+from gaussianize.plumbing.errors import DataWarning, InputError, counted, some_of
+from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats
 
 _BLOCK = 2000

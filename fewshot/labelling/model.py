@@ -16,7 +16,7 @@ from fewshot.labelling.labeller import Labeller
 from fewshot.methods.auto import Auto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 MODEL = Format("fewshot-model", 1, "a model", "Make one with `fewshot fit`.")
 
@@ -42,15 +42,15 @@ class Model:
         self.require_backbone(other.name, other.provenance.backbone)
         if (width := other.features.shape[1]) != (own := self.examples.features.shape[1]):
             raise InputError(
-                f"{other.name} has {width} dimensions, but the examples have {own}. Extract both "
-                "with the same backbone."
+                f"{other.name} has {width} dimensions, but the examples have {own}.",
+                "Extract both with the same backbone.",
             )
 
     def require_backbone(self, name: str, backbone: str) -> None:
         if not same_backbone(backbone, own := self.examples.provenance.backbone):
             raise InputError(
-                f"{name}: the backbone is {backbone}, but that of the examples is {own}. Use the "
-                "same one, or fit again."
+                f"{name}: the backbone is {backbone}, but that of the examples is {own}.",
+                "Use the same one, or fit again.",
             )
 
     def labeller(self, *, together: bool, open_set: bool = False, seed: int = 0) -> Labeller:

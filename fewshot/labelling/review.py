@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from fewshot.labelling.model import Model
-from gaussianize.progress import track
+from gaussianize.plumbing.progress import track
 
 # Past this many examples, they are left out a twentieth at a time.
 _MOST_SINGLY = 300

@@ -14,7 +14,7 @@ from fewshot.data.images import Images, find_images, find_unlabelled
 from fewshot.data.leaks import same_backbone
 from fewshot.labelling.examples import require_learnable
 from fewshot.labelling.model import Model
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError, Remedy
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
@@ -34,7 +34,9 @@ def read_labelled(
         features = load_features(source)
         recorded = features.provenance.backbone
         if backbone and not same_backbone(given := load_backbone(backbone).name, recorded):
-            raise InputError(f"{source} was made by {recorded}, not {given}. Leave --backbone out.")
+            raise InputError(
+                f"{source} was made by {recorded}, not {given}.", Remedy("Leave {backbone} out.")
+            )
         return Named(features, range(len(features.features))), _lasting(backbone or recorded)
     images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
     require_learnable(source, images.count, len(images.classes))
@@ -51,12 +53,14 @@ def read_unlabelled(
     if not (name := backbone or model.backbone):
         raise InputError(
             f"{model.examples.name} was fitted to features that name no backbone, so it cannot "
-            "read photos. Give --backbone, or a feature file."
+            "read photos.",
+            Remedy("Give {backbone}, or a feature file."),
         )
     try:
         network = load_backbone(name)
     except InputError as error:
-        raise InputError(f"{error} If it is a file, say where it is with --backbone.") from None
+        advice = Remedy("{0} If it is a file, say where it is with {backbone}.", error.remedy)
+        raise InputError(error.cause, advice) from None
     model.require_backbone(name, network.name)
     return Named(*extract(images, network, device), images)
 

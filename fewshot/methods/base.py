@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fewshot.episodes import Classify
 from fewshot.solvers.geometry import lengths, unit
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.methods.base import Base, Count, Grid, Method, Positive, centred_unit
 from fewshot.methods.soft_kmeans import soft_kmeans
 from fewshot.solvers.geometry import TINY, nearness, span_basis
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 _KMEANS_TEMPERATURE, _KMEANS_ROUNDS = 10.0, 5
 # The strengths of the priors on the centres and on the class shares.

@@ -12,7 +12,7 @@ from torch import Tensor
 from fewshot.episodes import Episodes
 from fewshot.methods.base import Base, Count, Grid, Range
 from fewshot.methods.sampling import Augmented, SamplingMethod
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class DistributionCalibration(SamplingMethod):
         means, factors = zip(*map(_statistics, base.classes(transformed=not raw)), strict=True)
         if len(means) < self.neighbours:
             raise InputError(
-                f"dc borrows from {self.neighbours} base classes, but there are {len(means)}. Give "
-                "more base classes, or lower dc.neighbours."
+                f"dc borrows from {self.neighbours} base classes, but there are {len(means)}.",
+                "Give more base classes, or lower dc.neighbours.",
             )
         return partial(self._augment, torch.stack(means), factors)
 

@@ -21,7 +21,7 @@ from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.methods.base import Base, Count, Method, Positive, Weight
 from fewshot.solvers.centres import Centres, FullCentres, centres_among, with_queries
 from fewshot.solvers.geometry import TINY
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 # A class with no share at all would make the KL term infinite.
 _LEAST_SHARE = 1e-6

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from fewshot.data.images import Images
 from fewshot.data.images.decoding import decoded_batches
-from gaussianize.pages import render_page
+from gaussianize.plumbing.pages import render_page
 
 # A browser copes with this many pictures. They are shared among the labels.
 _MOST_SHOWN = 3000

@@ -19,8 +19,8 @@ from fewshot.evaluation.running import episodes_of
 from fewshot.evaluation.splits import Splits
 from fewshot.methods.gs import GaussianSampling
 from fewshot.methods.tp_vae import TPVAE
-from fewshot.reporting.figures import COLOURS
 from fewshot.solvers.centres import FullCentres
+from gaussianize.plumbing.figures import COLOURS
 
 # Three class means lie in a plane, so the picture shows them exactly.
 _WAYS = 3

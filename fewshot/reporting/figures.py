@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from fewshot.reporting.grid_tables import protocol_text, varying
 from fewshot.reporting.saved import PROTOCOL, Grid
 from fewshot.reporting.tables import with_detail
+from gaussianize.plumbing.figures import COLOURS
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ as well.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vPX<>*p"
 _LINES = ("-", "--", ":")
 _MOST_PANELS, _MOST_SERIES = 48, 60

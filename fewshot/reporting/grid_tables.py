@@ -7,7 +7,7 @@ import pandas as pd
 
 from fewshot.reporting.saved import POOLED, PROTOCOL, Grid
 from fewshot.reporting.tables import interval_text, with_detail
-from gaussianize.tables.render import View
+from gaussianize.plumbing.printing import View
 
 
 class Captioned(NamedTuple):

@@ -7,9 +7,9 @@ import pandas as pd
 from fewshot.data.images import Images
 from fewshot.labelling.review import Review
 from fewshot.reporting.contact_sheet import contact_sheet
-from gaussianize.errors import InputError, counted, some_of
-from gaussianize.files import write_text
-from gaussianize.tables.render import View, cell_text, csv_text
+from gaussianize.plumbing.errors import InputError, counted, some_of
+from gaussianize.plumbing.files import write_text
+from gaussianize.plumbing.printing import View, cell_text, csv_text
 
 
 def review_view(review: Review) -> View:
@@ -53,7 +53,7 @@ def labels_view(table: pd.DataFrame) -> View:
 
 def require_label_file(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".html", ".htm"):
-        raise InputError(f"Cannot write labels to {path}. End its name in .csv or .html.")
+        raise InputError(f"Cannot write labels to {path}.", "End its name in .csv or .html.")
 
 
 def write_labels(path: Path, table: pd.DataFrame, images: Images | None, coverage: float) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from fewshot.reporting.figures import grid_figure
 from fewshot.reporting.grid_tables import Captioned, grid_tables
 from fewshot.reporting.saved import Grid
-from gaussianize.files import write_text
-from gaussianize.pages import render_page
-from gaussianize.plots import save_figure
-from gaussianize.progress import track
-from gaussianize.tables.render import csv_text, escaped, footnoted, laid_out
+from gaussianize.plumbing.figures import save_figure
+from gaussianize.plumbing.files import write_text
+from gaussianize.plumbing.pages import render_page
+from gaussianize.plumbing.printing import csv_text, escaped, footnoted, laid_out
+from gaussianize.plumbing.progress import track
 
 PAGE = "index.html"
 _CSV_FIELDS = [

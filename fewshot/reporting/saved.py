@@ -13,7 +13,7 @@ from fewshot.data.tensor_files import damage_explained
 from fewshot.evaluation.results import COMPARISON, EXPERIMENT, FILE_NAME, VERSION
 from fewshot.evaluation.statistics import against_baseline, half_interval
 from fewshot.experiments.definition import checked_quotation, is_file_name
-from gaussianize.errors import InputError, newer_version
+from gaussianize.plumbing.errors import InputError, newer_version
 
 PROTOCOL = ["ways", "shots", "queries"]
 POOLED = "all"

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fewshot.evaluation.contenders import gather_contenders
 from fewshot.methods import METHODS
-from gaussianize.tables.render import View, cell_text
+from gaussianize.plumbing.printing import View, cell_text
 
 
 def accuracy_view(table: pd.DataFrame) -> View:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gaussianize.cli import apply, compare, plot, report
-from gaussianize.cli.running import new_app, run
+from gaussianize.plumbing.commands import new_app, run
 
 app = new_app("gaussianize", "Make the columns of a table normal.")
 for command in (compare.compare, plot.plot, report.report, apply.apply):

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaussianize.cli.inputs import AS_FOUND, File, Output, Reading, Robust, chosen_numbers
-from gaussianize.cli.running import Seed, tell
-from gaussianize.errors import InputError
-from gaussianize.files import refuse_overwriting, whole_file
+from gaussianize.plumbing.commands import Seed, tell
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import refuse_overwriting, whole_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gaussianize.samples import Floats
     from gaussianize.tables.table import Table
     from gaussianize.transforms.base import ColumnWise
+    from gaussianize.transforms.curve import ColumnFit
 
 
 def apply(
@@ -28,7 +30,7 @@ def apply(
     using: Path | None = None,
     inverse: bool = False,
     standardize: Annotated[bool | None, Parameter(negative="--no-standardize")] = None,
-    out_of_range: Literal["raise", "clip", "nan"] = "raise",
+    out_of_range: Literal["raise", "clip", "nan"] | None = None,
     robust: Robust = False,
     seed: Seed = 0,
     reading: Reading = AS_FOUND,
@@ -47,7 +49,7 @@ def apply(
         The columns to transform. By default, the numeric ones, except identifiers and those with
         few distinct values.
     transform
-        One transform for all the columns. By default, one is chosen for each.
+        One transform for all the columns, each in its own unit. By default, one is chosen for each.
     save
         Keep the fit in this JSON file.
     using
@@ -58,7 +60,8 @@ def apply(
         Give each column mean 0 and standard deviation 1. On, except for a fixed formula or rank
         named by --transform.
     out_of_range
-        What to do with a value outside a transform's domain, or beyond its inverse's reach.
+        What to do with a value outside a transform's domain, or beyond its inverse's reach. By
+        default raise, or what the fit given by --using was saved with.
     seed
         Decides the held-out folds.
     """
@@ -68,18 +71,19 @@ def apply(
 
     if using and (transform or save or robust or standardize is not None):
         raise InputError(
-            "--using applies a fit as it was saved. Drop --transform, --save, --robust and "
-            "--standardize."
+            "--using applies a fit as it was saved.",
+            "Drop --transform, --save, --robust and --standardize.",
         )
     if inverse and not using:
-        raise InputError("--inverse needs the fit to undo. Give it with --using FIT.json.")
+        raise InputError("--inverse needs the fit to undo.", "Give it with --using FIT.json.")
     piped = str(output) == "-"
     write = None if piped else writer_for(output)
     refuse_overwriting(None if piped else output, file, using)
     refuse_overwriting(save, file, output)
 
     model = load_fit(using) if using else _new_model(transform, standardize, robust, seed)
-    model.set_params(out_of_range=out_of_range)
+    if out_of_range:
+        model.set_params(out_of_range=out_of_range)
     table = read_table(file, reading)
     if using:
         numbers = _columns_of_fit(model, table, columns, using)
@@ -96,21 +100,22 @@ def apply(
             write(table, changed, files.enter_context(whole_file(output)))
         else:
             sys.stdout.buffer.write(as_text(table, changed))
-    for name, fit in zip(numbers, model._fits, strict=True):
+    for name, fit in zip(numbers, model.fits_, strict=True):
         tell(f"{name!r}: {'undid ' * inverse}{fit.transform}, z = {fit.formula()}")
     tell(f"Wrote {' and '.join(str(path) for path in (output, save) if path)}")
 
 
 def _new_model(name: str | None, standardize: bool | None, robust: bool, seed: int) -> "ColumnWise":
     from gaussianize.selection import Gaussianizer
-    from gaussianize.transforms import named_transforms
+    from gaussianize.transforms import as_transform
 
     if name is None:
         return Gaussianizer(robust=robust, standardize=standardize is not False, seed=seed)
-    (model,) = named_transforms([name.lower()], robust=robust)
+    model = as_transform(name.lower(), robust=robust)
     if robust and not hasattr(model, "robust"):
         raise InputError(f"--robust applies to box-cox and yeo-johnson, not to {model.name}.")
-    model.standardize = type(model)().standardize if standardize is None else standardize
+    if standardize is not None:
+        model.standardize = standardize
     return model
 
 
@@ -121,8 +126,8 @@ def _columns_of_fit(
     import numpy as np
 
     if not hasattr(model, "feature_names_in_"):
-        raise InputError(f"{path} was fitted without column names. Fit it on a DataFrame.")
-    fits = dict(zip(model.feature_names_in_, model._fits, strict=True))
+        raise InputError(f"{path} was fitted without column names.", "Fit it on a DataFrame.")
+    fits = dict(zip(model.feature_names_in_, model.fits_, strict=True))
     if columns is None:
         matched = {table.resolve([name])[0]: fit for name, fit in fits.items()}
     else:
@@ -130,7 +135,7 @@ def _columns_of_fit(
         matched = {own: fits[name] for name in fits for own in table.matches(name) if own in wanted}
         if absent := [name for name in wanted if name not in matched]:
             raise InputError(f"{path} has no fit for column {absent[0]!r}. It has: {list(fits)}.")
-    model._fits = list(matched.values())
+    model.fits_ = list(matched.values())
     model.feature_names_in_, model.n_features_in_ = np.array(list(matched), object), len(matched)
     return table.numbers(list(matched))
 
@@ -143,6 +148,20 @@ def _transformed(model: "ColumnWise", numbers: "pd.DataFrame") -> "pd.DataFrame"
 
 def _restored(model: "ColumnWise", numbers: "pd.DataFrame") -> "pd.DataFrame":
     restored = model.inverse_transform(numbers)
-    for name, fit in zip(numbers, model._fits, strict=True):
-        restored[name] = fit.shortest(restored[name].to_numpy(), numbers[name].to_numpy())
+    for name, fit in zip(numbers, model.fits_, strict=True):
+        restored[name] = _shortest(fit, restored[name].to_numpy(), numbers[name].to_numpy())
     return restored
+
+
+def _shortest(fit: "ColumnFit", x: "Floats", z: "Floats") -> "Floats":
+    """x with the fewest decimals that still maps to z: 41, rather than 40.99999999999999."""
+    import numpy as np
+
+    x, pending = x.copy(), np.flatnonzero(np.isfinite(x))
+    for decimals in range(16):
+        with np.errstate(all="ignore"):
+            rounded = x[pending].round(decimals) + 0.0
+        same = fit.forward(rounded) == z[pending]
+        x[pending[same]] = rounded[same]
+        pending = pending[~same]
+    return x

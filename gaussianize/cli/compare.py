@@ -1,12 +1,12 @@
 from typing import TYPE_CHECKING
 
 from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Reading, Robust, chosen_numbers
-from gaussianize.cli.running import Format, Seed, listed, names, show
+from gaussianize.plumbing.commands import Format, Seed, listed, names, show
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gaussianize.tables.render import View
+    from gaussianize.plumbing.printing import View
 
 
 def compare(
@@ -35,7 +35,8 @@ def compare(
         From none, log, tukey, inverse, log-tukey, box-cox, yeo-johnson, asinh, lambert-w,
         sinh-arcsinh and rank. By default all, or the paper's five without FILE.
     scores
-        More scores, from shapiro-wilk, anderson-darling, lilliefors, skewness and kurtosis.
+        More scores, from shapiro-wilk, anderson-darling, lilliefors, skewness and kurtosis. The
+        three tests come with their p-values.
     seed
         Decides the held-out folds, and the samples of Table 1.
     format
@@ -60,8 +61,9 @@ def compare(
 
 
 def _view(table: "pd.DataFrame", scores: list[str], *, as_in_paper: bool) -> "View":
-    from gaussianize.comparison import explain_winners
-    from gaussianize.tables.render import View, cell_text, lambda_text
+    from gaussianize.comparison import explain_winners, lambda_text
+    from gaussianize.plumbing.printing import View, cell_text
+    from gaussianize.scores import TESTS
 
     def texts(field: str, spec: str) -> list[str]:
         return [cell_text(value, spec) for value in table[field]]
@@ -74,7 +76,19 @@ def _view(table: "pd.DataFrame", scores: list[str], *, as_in_paper: bool) -> "Vi
         numbers["noise"] = texts("normal_noise", ".4f")
         numbers["lambda (95%)"] = [lambda_text(row) for row in table.to_dict("records")]
         remarks.append("19 in 20 truly normal samples of a column's size score below its noise.")
-    numbers |= {score: texts(score, ".4g") for score in scores}
+    if (table["unit"].dropna() != 1).any():
+        remarks.append(
+            "Yeo-Johnson and Log-Tukey are of the column over its median size, as `apply` fits "
+            "them when it chooses. `apply --transform` takes the column as it is."
+        )
+    for score in scores:
+        numbers[score] = texts(score, ".4g")
+        if score in TESTS:
+            numbers[f"{score} p"] = texts(f"{score}_p", ".2g")
+    if set(scores) & set(TESTS):
+        remarks.append(
+            "The p-values ignore that a transform was fitted, which makes them too high."
+        )
     cells = {
         "column": [str(name) for name in table["column"]],
         "transform": list(table["transform"]),

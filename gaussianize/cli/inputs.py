@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaussianize.cli.running import listed, tell
+from gaussianize.plumbing.commands import listed, tell
 from gaussianize.tables.options import ReadOptions
 
 if TYPE_CHECKING:

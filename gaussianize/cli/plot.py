@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
 from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Output, Reading, Robust, chosen_numbers
-from gaussianize.cli.running import Seed, listed, names, tell
-from gaussianize.errors import InputError
-from gaussianize.files import refuse_overwriting
+from gaussianize.plumbing.commands import Seed, listed, names, tell
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import refuse_overwriting
 
 if TYPE_CHECKING:
     from gaussianize.samples import Floats
@@ -44,25 +44,26 @@ def plot(
 
     from gaussianize import plots
     from gaussianize.comparison import numeric_columns, table_1_data
-    from gaussianize.progress import track
+    from gaussianize.plumbing.figures import figure_format, save_figure
+    from gaussianize.plumbing.printing import printable
+    from gaussianize.plumbing.progress import track
     from gaussianize.samples import present
     from gaussianize.tables.read import read_table
-    from gaussianize.tables.render import printable
-    from gaussianize.transforms import named_transforms
+    from gaussianize.transforms import candidates_of
 
-    plots.figure_format(output)
+    figure_format(output)
     refuse_overwriting(output, file)
     if file is None:
         data = numeric_columns(table_1_data(seed), listed(columns) or ["exponential"])
         transforms = transforms or "tukey,log-tukey"
     else:
         data, _ = chosen_numbers(read_table(file, reading), columns, measurements_only=True)
-    candidates = named_transforms(names(transforms), robust=robust)
-    groups = [[candidate] for candidate in candidates] if transforms else [candidates]
+    candidates = candidates_of(names(transforms), robust=robust)
+    groups = [{name: each} for name, each in candidates.items()] if transforms else [candidates]
     if (rows := data.shape[1] * len(groups)) > _MOST_ROWS:
         raise InputError(
-            f"That is {rows} rows of plots, and a figure holds {_MOST_ROWS}. Pick some with "
-            "--columns, or use `gaussianize report`."
+            f"That is {rows} rows of plots, and a figure holds {_MOST_ROWS}.",
+            "Pick some with --columns, or use `gaussianize report`.",
         )
 
     samples, failures = [], []
@@ -70,39 +71,33 @@ def plot(
         ordered = np.sort(present(column.to_numpy()))
         for group in groups:
             try:
-                label, values = _transformed(ordered, group, seed)
+                label, values = _transformed(ordered, group, seed, unit_free=file is not None)
                 samples.append((f"{printable(name)}: {label}", values))
             except InputError as error:
-                failures.append(f"Cannot draw column {name!r}: {error}.")
+                failures.append(f"Cannot draw column {name!r}: {error.cause}")
     if not samples:
-        raise InputError(f"{failures[0]} Choose other --columns or --transforms.")
+        raise InputError(failures[0], "Choose other --columns or --transforms.")
     for failure in failures:
         tell(failure)
-    plots.save_figure(plots.panels(samples), output)
+    save_figure(plots.panels(samples), output)
     tell(f"Wrote {output}")
 
 
 def _transformed(
-    ordered: "Floats", candidates: "list[Transform]", seed: int
+    ordered: "Floats", candidates: "dict[str, Transform]", seed: int, *, unit_free: bool
 ) -> tuple[str, "Floats"]:
-    """One named transform is drawn by its raw formula; a chosen one, as `apply` would write it."""
-    from contextlib import suppress
-
-    from gaussianize.obstacles import hopeless
-    from gaussianize.selection import choose, fit_in_own_unit, require_domain
-    from gaussianize.transforms.base import unstandardized
+    """A chosen transform as `apply` would write it; a named one as its row of `compare` has it."""
+    from gaussianize.samples import obstacle
+    from gaussianize.selection import choose
+    from gaussianize.transforms.base import NotApplicableError, fit_column, textbook
 
     if not len(ordered) or ordered[0] == ordered[-1]:
-        raise InputError(hopeless(ordered))
-    transform = candidates[0]
-    if len(candidates) > 1:
-        fit = fit_in_own_unit(choose(ordered, candidates, seed).transform or transform, ordered)
+        raise InputError(f"{obstacle(ordered)}.")
+    if len(candidates) > 1 and (fit := choose(ordered, candidates, seed).fit):
         return fit.transform, fit.forward(ordered)
+    fit = fit_column(next(iter(candidates.values())), ordered, unit_free=unit_free)
+    label = fit.transform if fit.unit == 1 else f"{fit.transform} of x / {fit.unit:.6g}"
     try:
-        require_domain(transform, ordered)
-    except InputError as error:
-        raise InputError(f"{transform.name} {error}") from None
-    fit = transform._fit_standardized(ordered)
-    with suppress(InputError):
-        return fit.transform, unstandardized(fit).forward(ordered)
-    return f"{fit.transform}, standardised", fit.forward(ordered)
+        return label, textbook(fit).forward(ordered)
+    except NotApplicableError:
+        return f"{label}, standardised", fit.forward(ordered)

@@ -1,6 +1,6 @@
 from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Output, Reading, Robust, chosen_numbers
-from gaussianize.cli.running import Seed, listed, names, tell
-from gaussianize.files import refuse_overwriting, whole_file
+from gaussianize.plumbing.commands import Seed, listed, names, tell
+from gaussianize.plumbing.files import refuse_overwriting, whole_file
 
 
 def report(
@@ -31,12 +31,14 @@ def report(
     seed
         Decides the held-out folds.
     """
-    from gaussianize.comparison import compare, numeric_columns, table_1_data
+    from gaussianize.comparison import numeric_columns, table_1_data
+    from gaussianize.plumbing.printing import printable
     from gaussianize.report import render_report
     from gaussianize.tables.read import read_table
-    from gaussianize.tables.render import printable
+    from gaussianize.transforms import candidates_of
 
     refuse_overwriting(output, file)
+    candidates = candidates_of(names(transforms), robust=robust)
     left_out: dict[str, str] = {}
     if file is None:
         title, data = "the paper's samples", numeric_columns(table_1_data(seed), listed(columns))
@@ -45,7 +47,6 @@ def report(
         title = table.source if str(file) == "-" else printable(file.name)
         data, left_out = chosen_numbers(table, columns, measurements_only=False)
     with whole_file(output) as scratch:
-        comparison = compare(data, transforms=names(transforms), robust=robust, seed=seed)
-        page = render_report(title, data, comparison, left_out, robust=robust)
+        page = render_report(title, data, candidates, seed, left_out)
         scratch.write_text(page, encoding="utf-8")
     tell(f"Wrote {output}")

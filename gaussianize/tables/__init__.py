@@ -1,1 +1,1 @@
-"""Reading and writing users' tables, and printing our own."""
+"""Reading and writing users' tables."""

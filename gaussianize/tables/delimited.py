@@ -13,8 +13,8 @@ from pathlib import Path
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from gaussianize.errors import DataWarning, InputError
-from gaussianize.tables.grid import SAMPLE_ROWS, find_header, named_columns
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy
+from gaussianize.tables.header import SAMPLE_ROWS, find_header, named_columns
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.spelling import is_number
 
@@ -44,7 +44,10 @@ def read_delimited(source: str, raw: bytes, options: ReadOptions) -> tuple[pd.Da
             _SEPARATORS, key=lambda each: _plausibility(text[:_SAMPLE_CHARACTERS], each)
         )
     elif len(separator) != 1 or separator in '"\r\n':
-        raise InputError(f"--separator takes one character or 'tab', not {separator!r}.")
+        raise InputError(
+            f"Cannot separate fields by {separator!r}.",
+            Remedy("Give {separator} one character or 'tab'."),
+        )
     cells = named_columns(source, _rows(source, text, separator), options, str)
     return cells, Dialect(separator, encoding, "\r\n" if "\r\n" in text[:10_000] else "\n")
 
@@ -68,13 +71,17 @@ def _decode(source: str, raw: bytes, encoding: str | None) -> tuple[str, str]:
         try:
             return raw.decode(encoding).removeprefix("\ufeff"), encoding
         except (LookupError, UnicodeError) as error:
-            raise InputError(f"Cannot read {source} with --encoding {encoding}: {error}.") from None
+            raise InputError(
+                f"Cannot read {source} as {encoding}: {error}.", Remedy("Check {encoding}.")
+            ) from None
     match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
-        raise InputError(f"{source} is not text in a known encoding. Name it with --encoding.")
+        raise InputError(
+            f"{source} is not text in a known encoding.", Remedy("Name it with {encoding}.")
+        )
     if match.encoding == "cp1252" and not raw.isascii():
-        message = f"Read {source} as Windows-1252. If its letters look wrong, pass --encoding."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        advice = Remedy("If its letters look wrong, pass {encoding}.")
+        warnings.warn(DataWarning(f"Read {source} as Windows-1252.", advice), stacklevel=2)
     marked = match.bom and match.encoding == "utf_8"
     return str(match).removeprefix("\ufeff"), "utf_8_sig" if marked else match.encoding
 
@@ -95,8 +102,8 @@ def _rows(source: str, text: str, separator: str) -> Iterator[list[str]]:
             done += 1
     except csv.Error as error:
         raise InputError(
-            f"{source}: cannot read row {done + 1} ({error}). Look for a stray quotation mark "
-            "there, or pass --separator."
+            f"{source}: cannot read row {done + 1} ({error}).",
+            Remedy("Look for a stray quotation mark there, or pass {separator}."),
         ) from None
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gaussianize.errors import InputError, counted
+from gaussianize.plumbing.errors import InputError, Remedy, counted
 from gaussianize.tables.spelling import CURRENCY, MINUS, is_number, number_pattern
 
 _MARKS = ".,"
@@ -73,33 +73,40 @@ class Cells:
         """The option decides; else the column's own cells; else the rest of the file."""
         if len(self.witnesses) == 2 or (given and set(self.witnesses) - {given}):
             shown = " and ".join(self._cell(row) for row in self.witnesses.values())
-            problem = f"does not fit --decimal '{given}'" if given else "mixes decimal marks"
-            raise InputError(f"{self.where} {problem}: it has {shown}. Spell its numbers one way.")
+            problem = f"does not fit the decimal mark '{given}'" if given else "mixes decimal marks"
+            raise InputError(
+                f"{self.where} {problem}: it has {shown}.", "Spell its numbers one way."
+            )
         for marks in ({given} if given else set(), set(self.witnesses), file_marks):
             if len(marks) == 1:
                 return min(marks)
-        # Only 1,234 and 1.234 are left in doubt, and a file's separator may settle those.
-        doubtful = self.text.str.contains("[.,]" if separator == ";" else ",") & self.readable["."]
-        if separator != "," and doubtful.any():
+        # Only 1,234 and 1.234 are left open, and a file's separator may settle those.
+        ambiguous = self.text.str.contains("[.,]" if separator == ";" else ",") & self.readable["."]
+        if separator != "," and ambiguous.any():
             raise InputError(
-                f"{self.where} has {self._cell(doubtful.idxmax())}, where the mark may be for "
-                "decimals or for thousands. Name the decimal mark: --decimal . or --decimal ,"
+                f"{self.where} has {self._cell(ambiguous.idxmax())}, where the mark may be for "
+                "decimals or for thousands.",
+                Remedy("Name the decimal mark: {decimal} . or {decimal} ,"),
             )
         return "."
 
     def require_numbers(self) -> None:
         if not self.is_numeric:
             raise InputError(
-                f"{self.where} holds text, such as {self._cell(self.words.index[0])}. "
-                "Name only numeric columns in --columns."
+                f"{self.where} holds text, such as {self._cell(self.words.index[0])}.",
+                Remedy("Name only numeric columns in {columns}."),
             )
         if len(self.words):
             row, word = next(iter(self.words.items()))
             more = f" and {counted(len(self.words) - 1, 'more word')}" * (len(self.words) > 1)
             raise InputError(
-                f"{self.where} is mostly numbers, but has {self._cell(row)}{more}. Mend the cell, "
-                f"or pass --missing {word!r:.40} or --skip-rows {row}, or leave the column out "
-                "with --columns."
+                f"{self.where} is mostly numbers, but has {self._cell(row)}{more}.",
+                Remedy(
+                    "Mend the cell, or pass {missing} {0!r:.40} or {skip_rows} {1}, or leave the "
+                    "column out with {columns}.",
+                    word,
+                    row,
+                ),
             )
 
     def values(self, decimal: str) -> pd.Series:
@@ -111,8 +118,8 @@ class Cells:
         values = pd.concat([self.stored, read]) if len(self.stored) else read
         if (infinite := np.isinf(values)).any():
             raise InputError(
-                f"{self.where} is infinite in row {infinite.idxmax()}. Mend the cell, or pass "
-                "--missing inf."
+                f"{self.where} is infinite in row {infinite.idxmax()}.",
+                Remedy("Mend the cell, or pass {missing} inf."),
             )
         return values
 
@@ -122,7 +129,7 @@ class Cells:
         kinds = (units.fillna("") if (units == "%").any() else units.dropna()).drop_duplicates()
         if len(kinds) > 1:
             shown = " and ".join(self._cell(row) for row in kinds.index[:2])
-            raise InputError(f"{self.where} mixes units: it has {shown}. Convert them to one.")
+            raise InputError(f"{self.where} mixes units: it has {shown}.", "Convert them to one.")
         bare = text.str.replace(CURRENCY, "", regex=True)
         bare = bare.str.replace(f"[({MINUS}]", "-", regex=True)
         return bare.str.replace(f"[^-0-9eE{decimal}]", "", regex=True)

@@ -12,10 +12,15 @@ import pyarrow as pa
 from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from gaussianize.errors import DataWarning, InputError, some_of, unknown_name
-from gaussianize.limits import TABLE_GIGABYTES, parquet_values, require_size, require_small_sheets
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of, unknown_name
+from gaussianize.plumbing.limits import (
+    TABLE_GIGABYTES,
+    parquet_values,
+    require_size,
+    require_small_sheets,
+)
 from gaussianize.tables.delimited import read_delimited
-from gaussianize.tables.grid import named_columns, unique_names
+from gaussianize.tables.header import named_columns, unique_names
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.table import Table
 
@@ -43,7 +48,7 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     if raw.startswith(_WORKBOOK_SIGNATURES):
         return Table(source, _sheet_cells(source, raw, options), options)
     if raw.startswith(b"\x1f\x8b"):
-        raise InputError(f"{source} is compressed. Unpack it first.")
+        raise InputError(f"{source} is compressed.", "Unpack it first.")
     cells, dialect = read_delimited(source, raw, options)
     return Table(source, cells, options, dialect)
 
@@ -55,7 +60,7 @@ def _parquet_cells(source: str, raw: bytes) -> pd.DataFrame:
         stored = file.read()
         stored.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"Cannot read {source} as Parquet ({error}). Save it again.") from None
+        raise InputError(f"Cannot read {source} as Parquet ({error}).", "Save it again.") from None
     if not stored.num_rows:
         raise InputError(f"{source} has no rows of data.")
     stored = stored.rename_columns(unique_names(stored.column_names))
@@ -70,14 +75,16 @@ def _sheet_cells(source: str, raw: bytes, options: ReadOptions) -> pd.DataFrame:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         names = workbook.sheet_names
         if options.sheet is not None and options.sheet not in names:
-            raise InputError(f"{source}: {unknown_name('sheet', options.sheet, names)}")
+            raise unknown_name("sheet", options.sheet, names, source)
         sheets = map(workbook.get_sheet_by_name, [options.sheet] if options.sheet else names)
         sheet = next((sheet for sheet in sheets if sheet.height), None)
     except _DAMAGED_WORKBOOK as error:
-        raise InputError(f"Cannot read {source} as a workbook ({error}). Save it again.") from None
+        raise InputError(
+            f"Cannot read {source} as a workbook ({error}).", "Save it again."
+        ) from None
     if sheet is None:
-        raise InputError(f"{source} is empty. Save the table again.")
+        raise InputError(f"{source} is empty.", "Save the table again.")
     if options.sheet is None and len(names) > 1:
-        message = f"{source}: read sheet {sheet.name!r}. --sheet picks from: {some_of(names)}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        advice = Remedy("{sheet} picks from: {0}.", some_of(names))
+        warnings.warn(DataWarning(f"{source}: read sheet {sheet.name!r}.", advice), stacklevel=2)
     return named_columns(source, iter(sheet.to_python(skip_empty_area=False)), options, object)

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gaussianize.errors import DataWarning, InputError, some_of, unknown_name
-from gaussianize.obstacles import has_few_values
-from gaussianize.progress import track
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of, unknown_name
+from gaussianize.plumbing.progress import track
+from gaussianize.samples import has_few_values
 from gaussianize.tables.delimited import Dialect
 from gaussianize.tables.numbers import Cells
 from gaussianize.tables.options import ReadOptions
@@ -69,7 +69,7 @@ class Table:
         for name in names:
             alike = self.matches(name)
             if len(alike) != 1:
-                raise InputError(f"{self.source}: {unknown_name('column', name, self.cells)}")
+                raise unknown_name("column", name, self.cells, self.source)
             resolved += alike
         return list(dict.fromkeys(resolved))
 
@@ -89,8 +89,8 @@ class Table:
         if all(reasons.values()):
             listed = some_of(f"{name!r} ({reason})" for name, reason in reasons.items())
             raise InputError(
-                f"{self.source} has no numeric column to work on: it has {listed}. Name one with "
-                "--columns, or check --separator and --header-row."
+                f"{self.source} has no numeric column to work on: it has {listed}.",
+                Remedy("Name one with {columns}, or check {separator} and {header_row}."),
             )
         return reasons
 
@@ -141,13 +141,14 @@ class Table:
                 with np.errstate(over="ignore", invalid="ignore"):
                     adds_up.append(abs(values.sum() / values[last] - 2) < 1e-3)
         summed = 2 * sum(adds_up) >= max(len(adds_up), 1)
-        if labelled or summed:
-            outcome = (
-                "holds totals, and is left out"
-                if labelled and summed
-                else f"may be a summary of the others. If so, pass --skip-rows {last}"
+        row = f"{self.source}: row {last}"
+        if labelled and summed:
+            warnings.warn(DataWarning(f"{row} holds totals, and is left out."), stacklevel=2)
+        elif labelled or summed:
+            advice = Remedy("If so, pass {skip_rows} {0}.", last)
+            warnings.warn(
+                DataWarning(f"{row} may be a summary of the others.", advice), stacklevel=2
             )
-            warnings.warn(f"{self.source}: row {last} {outcome}.", DataWarning, stacklevel=2)
         return labelled and summed
 
 

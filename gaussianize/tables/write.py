@@ -15,7 +15,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from pyarrow import parquet
 
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 from gaussianize.tables.delimited import Dialect
 from gaussianize.tables.table import Table
 
@@ -33,7 +33,9 @@ def writer_for(path: Path) -> Writer:
         ".xlsx": _write_workbook,
     }
     if path.suffix.lower() not in writers:
-        raise InputError(f"Cannot write a table to {path}. End its name in {', '.join(writers)}.")
+        raise InputError(
+            f"Cannot write a table to {path}.", f"End its name in {', '.join(writers)}."
+        )
     return writers[path.suffix.lower()]
 
 
@@ -98,7 +100,9 @@ def _write_parquet(table: Table, changed: pd.DataFrame, path: Path) -> None:
 def _write_workbook(table: Table, changed: pd.DataFrame, path: Path) -> None:
     cells = _typed(table, changed).astype(object)
     if len(cells) > _SHEET_ROWS or cells.shape[1] > _SHEET_COLUMNS:
-        raise InputError(f"{table.source} is too large for a sheet. Write CSV or Parquet instead.")
+        raise InputError(
+            f"{table.source} is too large for a sheet.", "Write CSV or Parquet instead."
+        )
     rows = [
         [_sheet_value(table, number, value) for value in row]
         for number, *row in [("of names", *cells.columns), *cells.itertuples()]
@@ -132,6 +136,7 @@ def _sheet_value(table: Table, row: object, value: Any) -> Any:
     if len(text) > _CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(text):
         raise InputError(
             f"{table.source}: a sheet cannot hold {text!r:.40} in row {row}, which is too long or "
-            "has control characters. Write CSV or Parquet instead."
+            "has control characters.",
+            "Write CSV or Parquet instead.",
         )
     return text

@@ -1,17 +1,16 @@
 """The transforms by name, from the simplest to the most flexible."""
 
+from collections import Counter
 from collections.abc import Iterable
 
-from gaussianize.errors import InputError, unknown_name
-from gaussianize.transforms.asinh import Asinh
+from sklearn.base import clone
+
+from gaussianize.plumbing.errors import InputError, unknown_name
 from gaussianize.transforms.base import Transform
-from gaussianize.transforms.fixed import Identity
-from gaussianize.transforms.lambert_w import LambertW
-from gaussianize.transforms.log_tukey import LogTukey
+from gaussianize.transforms.fixed import Identity, Inverse, Log, LogTukey, Tukey
 from gaussianize.transforms.power import BoxCox, PowerTransform, YeoJohnson
 from gaussianize.transforms.rank import Rank
-from gaussianize.transforms.sinh_arcsinh import SinhArcsinh
-from gaussianize.transforms.tukey import Inverse, Log, Tukey
+from gaussianize.transforms.tails import Asinh, LambertW, SinhArcsinh
 
 _SIMPLEST_FIRST: list[type[Transform]] = [
     Identity,
@@ -27,19 +26,56 @@ _SIMPLEST_FIRST: list[type[Transform]] = [
     Rank,
 ]
 TRANSFORMS = {family.name: family for family in _SIMPLEST_FIRST}
+TABLE_1_TRANSFORMS = ("none", "tukey", "box-cox", "yeo-johnson", "log-tukey")
+"""Those that Ganatra (2023) compares."""
+Candidates = str | Transform | Iterable[str | Transform]
 
 
-def named_transforms(names: Iterable[str] | None, *, robust: bool = False) -> list[Transform]:
-    """The transforms of these names, or all of them, each standardising its output."""
-    chosen = [names] if isinstance(names, str) else TRANSFORMS if names is None else names
-    transforms = []
-    for name in dict.fromkeys(chosen):
-        if name not in TRANSFORMS:
-            raise unknown_name("transform", name, TRANSFORMS)
-        transform = TRANSFORMS[name](standardize=True)
-        if isinstance(transform, PowerTransform):
-            transform.robust = robust
-        transforms.append(transform)
+def as_transform(given: str | Transform, *, robust: bool = False) -> Transform:
+    """A new, unfitted transform, from a name or a copy of an object."""
+    if isinstance(given, str):
+        if given not in TRANSFORMS:
+            raise unknown_name("transform", given, TRANSFORMS)
+        transform = TRANSFORMS[given]()
+    elif isinstance(given, Transform):
+        transform = clone(given)
+    else:
+        raise InputError(
+            f"{given!r:.80} is not a transform.",
+            "Give a name such as 'log', or an instance of a Transform such as Tukey(0.25).",
+        )
+    if robust and isinstance(transform, PowerTransform):
+        transform.robust = True
+    return transform
+
+
+def candidates_of(given: Candidates | None, *, robust: bool = False) -> dict[str, Transform]:
+    """These transforms, or all, by name. Settings tell apart those that share a name."""
+    listed = TRANSFORMS if given is None else given
+    if isinstance(listed, str) or not isinstance(listed, Iterable):
+        listed = [listed]
+    transforms = [as_transform(each, robust=robust) for each in listed]
     if not transforms:
-        raise InputError(f"No transform was named. Choose from: {', '.join(TRANSFORMS)}.")
-    return transforms
+        raise InputError("No transform was named.", f"Choose from: {', '.join(TRANSFORMS)}.")
+    distinct = {(type(each), _with_settings(each)): each for each in transforms}
+    sharing = Counter(each.name for each in distinct.values())
+    candidates = {
+        label if sharing[each.name] > 1 else each.name: each
+        for (_, label), each in distinct.items()
+    }
+    if len(candidates) < len(distinct):
+        raise InputError("Two classes of transform share a name.", "Give yours its own `name`.")
+    return candidates
+
+
+def _with_settings(transform: Transform) -> str:
+    settings = transform.get_params()
+    shaping = [name for name in settings if name not in ("standardize", "out_of_range")]
+    return f"{transform.name}({', '.join(f'{name}={settings[name]!r}' for name in shaping)})"
+
+
+def complexity(transform: Transform) -> tuple[bool, bool, float]:
+    """Simplest first. A user's family follows ours of its kind, but comes before `rank`."""
+    order = list(TRANSFORMS)
+    place = order.index(transform.name) if transform.name in order else len(order) - 1.5
+    return transform.flexible, transform.learns, place

@@ -3,14 +3,25 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gaussianize.samples import Floats
 
+UNBOUNDED = (-np.inf, np.inf)
+
 
 class Domain(Enum):
+    """The values that a curve takes: `ANY`, `NON_NEGATIVE` or `POSITIVE`.
+
+    Examples
+    --------
+    >>> Domain.POSITIVE.excludes(np.array([0.0, 2.0])).tolist()
+    [True, False]
+    """
+
     ANY = "any x"
     NON_NEGATIVE = "x >= 0"
     POSITIVE = "x > 0"
@@ -23,9 +34,24 @@ class Domain(Enum):
         return values <= 0 if self is Domain.POSITIVE else values < self.floor
 
 
-@dataclass(frozen=True)
 class Curve(ABC):
-    """A formula with its parameters set. The fields are what a saved fit holds."""
+    """A strictly increasing formula, with its parameters set.
+
+    A subclass writes `forward` and `inverse` for 1-D float arrays, and may set `domain`. Its
+    attributes are what a saved fit holds, so they should be its constructor's arguments, and
+    numbers. `Transform` has an example of the two together.
+
+    Examples
+    --------
+    >>> class CubeRoot(Curve):
+    ...     def forward(self, x):
+    ...         return np.cbrt(x)
+    ...
+    ...     def inverse(self, y):
+    ...         return y**3
+    >>> np.exp(CubeRoot().log_slope(np.array([1.0]))).round(4).tolist()
+    [0.3333]
+    """
 
     @property
     def domain(self) -> Domain:
@@ -36,11 +62,21 @@ class Curve(ABC):
         """At the ends of the domain, infinity included, this gives the limits."""
 
     @abstractmethod
-    def backward(self, y: Floats) -> Floats: ...
+    def inverse(self, y: Floats) -> Floats:
+        """Undoes `forward`, for values between its limits."""
 
-    @abstractmethod
+    def backward(self, y: Floats) -> Floats:
+        """Another name for `inverse`."""
+        return self.inverse(y)
+
+    def log_slope(self, x: Floats) -> Floats:
+        """The logarithm of the derivative; by central differences, unless a subclass knows it."""
+        step = 1e-6 * np.where(x == 0, 1, np.abs(x))
+        return np.log((self.forward(x + step) - self.forward(x - step)) / (2 * step))
+
     def formula(self, x: str) -> str:
         """The map as text, with `x` for its argument."""
+        return f"{type(self).__name__}({x})"
 
     def textbook(self) -> "Curve":
         """The same shape as its authors wrote it, where this curve is shifted and rescaled."""
@@ -52,8 +88,11 @@ class IdentityCurve(Curve):
     def forward(self, x: Floats) -> Floats:
         return x
 
-    def backward(self, y: Floats) -> Floats:
+    def inverse(self, y: Floats) -> Floats:
         return y
+
+    def log_slope(self, x: Floats) -> Floats:
+        return 0 * x
 
     def formula(self, x: str) -> str:
         return x
@@ -61,7 +100,34 @@ class IdentityCurve(Curve):
 
 @dataclass(frozen=True)
 class ColumnFit:
-    """z = (curve(x / unit) - mean) / std, fitted to values from `lowest` to `highest`."""
+    """One column's map, z = (curve(x / unit) - mean) / std. A fitted transform's `fits_` has them.
+
+    Its methods take 1-D arrays, and give NaN where there is no answer. It is the transform that
+    raises or clips there, as its `out_of_range` says.
+
+    Attributes
+    ----------
+    transform : str
+        The name of the curve's family.
+    curve : Curve
+    lowest, highest : float
+        The range of the values that it was fitted to.
+    mean, std, unit : float
+        As in the formula.
+    note : str
+        What the user should know of this fit, such as that the column is constant.
+    bounds : (float, float)
+        What `inverse` never goes past, such as a zero at which the column piles up.
+
+    Examples
+    --------
+    >>> from gaussianize import Inverse
+    >>> (fit,) = Inverse().fit([[1], [2], [4]]).fits_
+    >>> fit.formula(), fit.forward([2, -2]).tolist()
+    ('-1 / x', [-0.5, nan])
+    >>> bool(fit.reach[1] == 0), fit.inverse([-0.5, 0.5]).tolist()
+    (True, [2.0, nan])
+    """
 
     transform: str
     curve: Curve
@@ -71,42 +137,64 @@ class ColumnFit:
     std: float = 1.0
     unit: float = 1.0
     note: str = ""
+    bounds: tuple[float, float] = UNBOUNDED
 
-    def forward(self, x: Floats) -> Floats:
+    def forward(self, x: ArrayLike) -> Floats:
+        """z; NaN outside the curve's domain."""
+        x = _column(x)
+        return self._within_domain(x, self._unchecked(x))
+
+    def inverse(self, z: ArrayLike) -> Floats:
+        """x; NaN beyond `reach`."""
+        z, (low, high) = _column(z), self._limits
         with np.errstate(all="ignore"):
-            return (self.curve.forward(x / self.unit) - self.mean) / self.std
-
-    def backward(self, z: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return self.curve.backward(z * self.std + self.mean) * self.unit
-
-    def shortest(self, x: Floats, z: Floats) -> Floats:
-        """x with the fewest decimals that still maps to z: 41, rather than 40.99999999999999."""
-        x, pending = x.copy(), np.flatnonzero(np.isfinite(x))
-        for decimals in range(16):
-            with np.errstate(all="ignore"):
-                rounded = x[pending].round(decimals) + 0.0
-            same = (self.forward(rounded) == z[pending]) & ~self.curve.domain.excludes(rounded)
-            x[pending[same]] = rounded[same]
-            pending = pending[~same]
+            x = self.curve.inverse(z * self.std + self.mean) * self.unit
+        x[z <= low], x[z >= high] = self.curve.domain.floor, np.inf
+        x = x.clip(*self.bounds)
+        unreached = (z < self.reach[0]) | (z >= self.reach[1])
+        if self.bounds[0] == -np.inf and self.curve.domain is not Domain.NON_NEGATIVE:
+            unreached |= x == self.curve.domain.floor
+        x[unreached] = np.nan
         return x
 
-    def reachable(self) -> tuple[float, float]:
-        """The limits of z. Beyond them there is no inverse."""
-        low, high = self.forward(np.array([self.curve.domain.floor, np.inf]))
-        return float(low), float(high)
+    def log_slope(self, x: ArrayLike) -> Floats:
+        """log dz/dx, which turns a density of z into one of x; NaN outside the domain."""
+        x = _column(x)
+        with np.errstate(all="ignore"):
+            logs = self.curve.log_slope(x / self.unit) - np.log(self.unit) - np.log(self.std)
+        return self._within_domain(x, logs)
 
-    def reversible(self) -> bool:
-        """Whether floating point keeps enough of the fitted range to undo it."""
-        ends = np.array([self.lowest, self.highest])
-        error = np.abs(self.backward(self.forward(ends)) - ends).max()
-        return bool(np.isnan(self.lowest) or error <= 1e-9 * np.abs(ends).max())
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The values of z between which there is an inverse."""
+        (low, high), (floor, ceiling) = self._limits, self.bounds
+        return low if floor == -np.inf else -np.inf, high if ceiling == np.inf else np.inf
 
     def formula(self) -> str:
+        """The map as text."""
         text = self.curve.formula("x" if self.unit == 1 else f"(x / {self.unit:.6g})")
         if (self.mean, self.std) == (0, 1):
             return text
         return f"({minus(text, self.mean)}) / {self.std:.6g}"
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        low, high = self._unchecked(np.array([self.curve.domain.floor, np.inf]))
+        # A user's curve may not say what it tends to.
+        return -np.inf if np.isnan(low) else float(low), np.inf if np.isnan(high) else float(high)
+
+    def _unchecked(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return (self.curve.forward(x / self.unit) - self.mean) / self.std
+
+    def _within_domain(self, x: Floats, results: Floats) -> Floats:
+        if self.curve.domain is not Domain.ANY:
+            results[self.curve.domain.excludes(x)] = np.nan
+        return results
+
+
+def _column(values: ArrayLike) -> Floats:
+    return np.atleast_1d(np.asarray(values, dtype=np.float64))
 
 
 def minus(text: str, amount: float) -> str:

@@ -1,5 +1,11 @@
-"""What the fixed formulas share, and the simplest of them."""
+"""The fixed formulas, whose curves owe nothing to the data: Tukey's ladder, and Log-Tukey."""
 
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats
 from gaussianize.transforms.base import Transform
 from gaussianize.transforms.curve import Curve, Domain, IdentityCurve
@@ -7,8 +13,6 @@ from gaussianize.transforms.policy import OutOfRange
 
 
 class FixedFormula(Transform):
-    """A transform whose curve owes nothing to the data."""
-
     learns = False
 
     def __init__(self, *, standardize: bool = False, out_of_range: OutOfRange = "raise") -> None:
@@ -22,12 +26,225 @@ class FixedFormula(Transform):
     def domain(self) -> Domain:
         return self.curve.domain
 
-    def _fit_curve(self, values: Floats) -> Curve:
+    def fit_curve(self, values: Floats) -> Curve:
         return self.curve
 
 
 class Identity(FixedFormula):
-    """x itself."""
+    """x itself, under the name `none`.
+
+    Parameters
+    ----------
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    Examples
+    --------
+    >>> Identity(standardize=True).fit_transform([[1], [3]]).ravel().tolist()
+    [-1.0, 1.0]
+    """
 
     name = "none"
     curve_type = IdentityCurve
+
+
+@dataclass(frozen=True)
+class TukeyCurve(Curve):
+    power: float = 0.5
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.NON_NEGATIVE if self.power > 0 else Domain.POSITIVE
+
+    def forward(self, x: Floats) -> Floats:
+        if self.power == 0:
+            return np.log(x)
+        return x**self.power if self.power > 0 else -(x**self.power)
+
+    def inverse(self, y: Floats) -> Floats:
+        return np.exp(y) if self.power == 0 else np.abs(y) ** (1 / self.power)
+
+    def log_slope(self, x: Floats) -> Floats:
+        return np.asarray(np.log(abs(self.power) or 1) + special.xlogy(self.power - 1, x))
+
+    def formula(self, x: str) -> str:
+        named = {0: f"log({x})", 0.5: f"sqrt({x})", -1: f"-1 / {x}"}
+        return named.get(self.power, f"{'-' * (self.power < 0)}{x}^{self.power:g}")
+
+
+class Tukey(FixedFormula):
+    """x^power; log x at power 0; -x^power below 0, so that order is kept.
+
+    Parameters
+    ----------
+    power : float, default=0.5
+        The rung of the ladder. x must be positive, or may be zero if the power is positive.
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    References
+    ----------
+    Tukey, J. W. (1977). Exploratory Data Analysis. Addison-Wesley.
+
+    Examples
+    --------
+    >>> Tukey(0.25).fit_transform([[1], [16], [81]]).ravel().tolist()
+    [1.0, 2.0, 3.0]
+    """
+
+    name = "tukey"
+    curve_type = TukeyCurve
+
+    def __init__(
+        self, power: float = 0.5, *, standardize: bool = False, out_of_range: OutOfRange = "raise"
+    ) -> None:
+        super().__init__(standardize=standardize, out_of_range=out_of_range)
+        self.power = power
+
+    @property
+    def curve(self) -> Curve:
+        return TukeyCurve(self.power)
+
+
+class Log(FixedFormula):
+    """log x, for x > 0.
+
+    Parameters
+    ----------
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    Examples
+    --------
+    >>> Log().fit_transform([[1], [10]]).ravel().round(3).tolist()
+    [0.0, 2.303]
+    """
+
+    name = "log"
+    curve_type = TukeyCurve
+
+    @property
+    def curve(self) -> Curve:
+        return TukeyCurve(0)
+
+
+class Inverse(FixedFormula):
+    """-1 / x, for x > 0. The minus keeps the order.
+
+    Parameters
+    ----------
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    Examples
+    --------
+    >>> Inverse().fit_transform([[1], [4]]).ravel().tolist()
+    [-1.0, -0.25]
+    """
+
+    name = "inverse"
+    curve_type = TukeyCurve
+
+    @property
+    def curve(self) -> Curve:
+        return TukeyCurve(-1)
+
+
+@dataclass(frozen=True)
+class LogTukeyCurve(Curve):
+    epsilon: float = 1e-4
+
+    def __post_init__(self) -> None:
+        if not self.epsilon > -1:
+            raise InputError(f"epsilon must be above -1, got {self.epsilon}.")
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.NON_NEGATIVE
+
+    def forward(self, x: Floats) -> Floats:
+        return np.log1p(np.sqrt(x) + self.epsilon)
+
+    def inverse(self, y: Floats) -> Floats:
+        return (np.expm1(y) - self.epsilon) ** 2
+
+    def log_slope(self, x: Floats) -> Floats:
+        return np.asarray(-self.forward(x) - np.log(2 * np.sqrt(x)))
+
+    def formula(self, x: str) -> str:
+        return f"log(sqrt({x}) + {1 + self.epsilon:.10g})"
+
+
+class LogTukey(FixedFormula):
+    """log(sqrt(x) + epsilon + 1), for x >= 0. Its shape depends on the unit of x.
+
+    Parameters
+    ----------
+    epsilon : float, default=1e-4
+        As in the formula; above -1.
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    References
+    ----------
+    Ganatra, V. (2023). Logarithm-transform aided Gaussian Sampling for Few-Shot Learning.
+    Equation 2.
+
+    Examples
+    --------
+    >>> LogTukey().fit_transform([[0], [4]]).ravel().round(4).tolist()
+    [0.0001, 1.0986]
+    """
+
+    name = "log-tukey"
+    curve_type = LogTukeyCurve
+    depends_on_unit = True
+
+    def __init__(
+        self,
+        epsilon: float = 1e-4,
+        *,
+        standardize: bool = False,
+        out_of_range: OutOfRange = "raise",
+    ) -> None:
+        super().__init__(standardize=standardize, out_of_range=out_of_range)
+        self.epsilon = epsilon
+
+    @property
+    def curve(self) -> Curve:
+        return LogTukeyCurve(self.epsilon)

@@ -1,18 +1,25 @@
-"""What becomes of a value that a transform cannot take, or that its inverse cannot reach."""
+"""What becomes of a value that a transform cannot take, or that its inverse cannot reach.
+
+Clipping keeps order, and no row affects another. A failed value takes the limit that the output
+tends to on its side. Where that is infinite, as for log at zero, no number would lie beyond every
+valid result. There the output is cut one width of its fitted range outside that range, and valid
+values past the cut are clipped and counted too.
+"""
 
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussianize.errors import InputError, OutOfRangeWarning, counted
+from gaussianize.plumbing.errors import DataWarning, InputError, OutOfRangeWarning, Remedy, counted
 from gaussianize.samples import Floats
-from gaussianize.transforms.curve import ColumnFit, Domain
+from gaussianize.transforms.curve import UNBOUNDED, ColumnFit, Domain
 
 OutOfRange = Literal["raise", "clip", "nan"]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Policy:
     rows: Sequence[Hashable]
     dtype: np.dtype[Any]
 
-    def check_domain(self, x: Floats, transform: str, domain: Domain) -> NDArray[np.bool_]:
+    def check_domain(self, x: Floats, transform: str, domain: Domain) -> Mask:
         outside = domain.excludes(x)
         if outside.any():
             # scikit-learn's checks expect these very words.
@@ -35,52 +42,95 @@ class Policy:
     def forward(self, fit: ColumnFit, x: Floats) -> Floats:
         outside = self.check_domain(x, fit.transform, fit.curve.domain)
         z = fit.forward(x)
-        overflowed = self._unrepresentable(x, z) & ~outside
-        if overflowed.any():
-            self._report(x, overflowed, f"too extreme for {fit.transform} in {self.dtype}")
-        failed = outside | overflowed
-        if failed.any():
-            z[failed] = fit.forward(self._stand_ins(fit, x[failed] > fit.highest))
+        extreme = (self._overflowed(x, z) | self._saturated(fit, x, z)) & ~outside
+        if self.action == "clip":
+            low, high = self._output_limits(fit)
+            extreme |= z < low
+            z[outside] = low
+            z = z.clip(low, high)
+        else:
+            z[extreme] = np.nan
+        self._report(x, extreme, f"too extreme for {fit.transform} in {self.dtype}")
+        self._warn_past_bounds(fit, x, outside | extreme)
         return z
 
-    def backward(self, fit: ColumnFit, z: Floats) -> Floats:
-        low, high = fit.reachable()
-        x = fit.backward(z)
-        if fit.curve.domain is Domain.NON_NEGATIVE:
+    def inverse(self, fit: ColumnFit, z: Floats) -> Floats:
+        low, high = fit.reach
+        if fit.curve.domain is Domain.NON_NEGATIVE and np.isfinite(low):
             # Zero is reached, and its image may have been rounded on the way here.
             rounding = 4 * np.finfo(self.dtype).eps * (abs(low) + abs(fit.mean / fit.std))
-            x[z <= low] = 0
-            failed = z < low - rounding
+            z = np.where((z < low) & (z >= low - rounding), low, z)
+        x = fit.inverse(z)
+        failed = self._overflowed(z, x)
+        if self.action == "clip":
+            floor, ceiling = self._input_limits(fit)
+            x[failed] = np.where(z[failed] > fit.forward([fit.highest]), ceiling, floor)
+            failed |= (x < floor) | (x > ceiling)
+            x = x.clip(floor, ceiling)
         else:
-            failed = (z <= low) | fit.curve.domain.excludes(x)
-        failed |= (z >= high) | self._unrepresentable(z, x)
-        if failed.any():
-            reach = f"from {low:.6g} to {high:.6g}, short of overflow"
-            self._report(z, failed, f"beyond the reach of {fit.transform} ({reach})")
-            x[failed] = self._stand_ins(fit, z[failed] > fit.forward(np.array([fit.highest])))
+            x[failed] = np.nan
+        reach = f"from {low:.6g} to {high:.6g}, short of the most extreme results"
+        self._report(z, failed, f"beyond the reach of {fit.transform} ({reach})")
         return x
 
-    def _unrepresentable(self, given: Floats, result: Floats) -> NDArray[np.bool_]:
-        return np.asarray(~(np.abs(result) <= np.finfo(self.dtype).max) & ~np.isnan(given))
+    @property
+    def _largest(self) -> float:
+        return float(np.finfo(self.dtype).max)
 
-    def _stand_ins(self, fit: ColumnFit, too_high: NDArray[np.bool_]) -> Floats:
-        if self.action == "nan":
-            return np.full(too_high.shape, np.nan)
-        lowest = 0.0 if fit.curve.domain is Domain.NON_NEGATIVE else fit.lowest
-        return np.where(too_high, fit.highest, lowest)
+    def _overflowed(self, given: Floats, result: Floats) -> Mask:
+        return np.asarray(~(np.abs(result) <= self._largest) & ~np.isnan(given))
 
-    def _report(
-        self, values: Floats, failed: NDArray[np.bool_], problem: str, lead: str = ""
-    ) -> None:
-        count, first = int(failed.sum()), int(failed.argmax())
-        message = (
-            f"Column {self.column!r} has {counted(count, 'value')} {problem}, "
-            f"such as {values[first]:g} in row {self.rows[first]}"
-        )
+    def _saturated(self, fit: ColumnFit, x: Floats, z: Floats) -> Mask:
+        """New values so near a curve's limit that z no longer tells them from their neighbours."""
+        saturated = (x < fit.lowest) | (x > fit.highest)
+        if saturated.any():
+            new, eps = x[saturated], float(np.finfo(self.dtype).eps)
+            with np.errstate(all="ignore"):
+                restored = replace(fit, bounds=UNBOUNDED).inverse(z[saturated].astype(self.dtype))
+                restored[np.isnan(restored)] = fit.curve.domain.floor
+                distance = np.maximum(fit.highest - new, new - fit.lowest)
+                tolerance = max(1e-6, 1e5 * eps) * distance + 1e3 * eps * np.abs(new)
+                saturated[saturated] = ~(np.abs(restored - new) <= tolerance)
+        return saturated
+
+    def _output_limits(self, fit: ColumnFit) -> tuple[float, float]:
+        low, high = replace(fit, bounds=UNBOUNDED).reach
+        if fit.curve.domain is Domain.POSITIVE:
+            first, last = fit.forward([fit.lowest, fit.highest])
+            low = max(low, first - (last - first if last > first else abs(first) + 1))
+        return max(low, -self._largest), min(high, self._largest)
+
+    def _input_limits(self, fit: ColumnFit) -> tuple[float, float]:
+        (low, high), width = fit.reach, fit.highest - fit.lowest
+        floor = fit.curve.domain.floor
+        if floor == -np.inf and np.isfinite(low):
+            floor = fit.lowest - width
+        ceiling = fit.highest + width if np.isfinite(high) else np.inf
+        return max(-self._largest, floor), min(self._largest, ceiling)
+
+    def _warn_past_bounds(self, fit: ColumnFit, x: Floats, reported: Mask) -> None:
+        floor, ceiling = fit.bounds
+        for bound, side, past in ((floor, "below", x < floor), (ceiling, "above", x > ceiling)):
+            if (past := past & ~reported).any():
+                found = self._found(x, past, f"{side} its bound of {bound:g}")
+                cause = f"{found}. The order is kept, but the inverse will give the bound."
+                warnings.warn(
+                    DataWarning(cause, "Fit again if such values are real."), stacklevel=2
+                )
+
+    def _report(self, values: Floats, failed: Mask, problem: str, lead: str = "") -> None:
+        if not failed.any():
+            return
+        found = self._found(values, failed, problem)
         if self.action == "raise":
-            raise InputError(
-                f"{lead}{message}. Choose another transform, or set out_of_range "
-                "(--out-of-range) to clip or nan."
-            )
+            advice = Remedy("Choose another transform, or set {out_of_range} to clip or nan.")
+            raise InputError(f"{lead}{found}.", advice)
         outcome = "clipped" if self.action == "clip" else "made missing"
-        warnings.warn(OutOfRangeWarning(f"{message}: {outcome}.", count), stacklevel=2)
+        warnings.warn(OutOfRangeWarning(f"{found}: {outcome}.", int(failed.sum())), stacklevel=2)
+
+    def _found(self, values: Floats, which: Mask, problem: str) -> str:
+        count, first = int(which.sum()), int(which.argmax())
+        return (
+            f"Column {self.column!r} has {counted(count, 'value')} {problem}, "
+            f"such as {values[first]:.12g} in row {self.rows[first]}"
+        )

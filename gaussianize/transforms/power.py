@@ -1,31 +1,153 @@
-"""Box-Cox (1964) and Yeo-Johnson (2000), with lambda by maximum likelihood."""
+"""Box-Cox and Yeo-Johnson, measured from an anchor among the data.
 
-from typing import ClassVar
+Both are expm1(lambda * u) / lambda of a logarithm u. Taking u relative to a value in the middle of
+the data only shifts and rescales the output, and keeps it exact where x^lambda would overflow or
+vanish beside the subtracted 1.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats, present
-from gaussianize.transforms.base import Transform
+from gaussianize.transforms.base import Estimate, Transform
 from gaussianize.transforms.curve import Curve, Domain
 from gaussianize.transforms.policy import OutOfRange
-from gaussianize.transforms.power_curves import BoxCoxCurve, PowerCurve, YeoJohnsonCurve
-from gaussianize.transforms.power_likelihood import Likelihood
-from gaussianize.transforms.power_robust import CUTOFF, bulk_of
+from gaussianize.transforms.power_likelihood import CUTOFF, Likelihood, bulk_of
+
+
+@dataclass(frozen=True)
+class PowerCurve(Curve):
+    lmbda: float
+    anchor: float
+    shift: ClassVar[float]
+    """What is added to |x| before its logarithm is taken."""
+
+    @classmethod
+    @abstractmethod
+    def centred_on(cls, values: Floats, lmbda: float = 1.0) -> Self:
+        """The curve anchored where the logarithms of `values` average zero."""
+
+    def logs(self, x: Floats) -> Floats:
+        """log((x + shift) / (anchor + shift)), exact both near the anchor and far from it."""
+        with np.errstate(over="ignore", divide="ignore"):
+            logs = x - self.anchor
+            logs /= self.anchor + self.shift
+            np.log1p(logs, out=logs)
+            far = np.flatnonzero((logs < -4) | (logs > 4))
+            logs[far] = np.log(x[far] + self.shift) - np.log(self.anchor + self.shift)
+        return logs
+
+    def _from_logs(self, logs: Floats) -> Floats:
+        origin = self.anchor + self.shift
+        near = self.anchor + origin * np.expm1(logs)
+        return np.where(np.abs(logs) < 1, near, np.exp(logs + np.log(origin)) - self.shift)
+
+
+class BoxCoxCurve(PowerCurve):
+    shift = 0.0
+
+    @classmethod
+    def centred_on(cls, values: Floats, lmbda: float = 1.0) -> Self:
+        return cls(lmbda, float(np.clip(np.exp(np.log(values).mean()), values.min(), values.max())))
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.POSITIVE
+
+    def forward(self, x: Floats) -> Floats:
+        return _powered(self.lmbda, self.logs(x))
+
+    def inverse(self, y: Floats) -> Floats:
+        return self._from_logs(_unpowered(self.lmbda, y))
+
+    def log_slope(self, x: Floats) -> Floats:
+        return self.lmbda * self.logs(x) - np.log(x)
+
+    def textbook(self) -> Curve:
+        return replace(self, anchor=1.0)
+
+    def formula(self, x: str) -> str:
+        return _power_formula(x if self.anchor == 1 else f"({x} / {self.anchor:.10g})", self.lmbda)
+
+
+class YeoJohnsonCurve(PowerCurve):
+    shift = 1.0
+
+    @classmethod
+    def centred_on(cls, values: Floats, lmbda: float = 1.0) -> Self:
+        lowest = values.min()
+        logs = np.log1p(values) if lowest >= 0 else np.copysign(np.log1p(np.abs(values)), values)
+        middle = logs.mean()
+        anchor = np.copysign(np.expm1(abs(middle)), middle)
+        return cls(lmbda, float(np.clip(anchor, lowest, values.max())))
+
+    def mirrored(self) -> "YeoJohnsonCurve":
+        """The curve f for which f(x) = -self(-x). It brings a negative anchor above zero."""
+        return YeoJohnsonCurve(2 - self.lmbda, -self.anchor)
+
+    def forward(self, x: Floats) -> Floats:
+        if self.anchor < 0:
+            return -self.mirrored().forward(-x)
+        y = _powered(self.lmbda, self.logs(np.maximum(x, 0)))
+        negative = np.flatnonzero(x < 0)
+        if len(negative):
+            y[negative] += self._slope_at_zero() * _powered(self.lmbda - 2, -np.log1p(-x[negative]))
+        return y
+
+    def inverse(self, y: Floats) -> Floats:
+        if self.anchor < 0:
+            return -self.mirrored().inverse(-y)
+        past_zero = y - self.forward(np.zeros(1))
+        positive = self._from_logs(_unpowered(self.lmbda, y))
+        negative = -np.expm1(-_unpowered(self.lmbda - 2, past_zero / self._slope_at_zero()))
+        return np.where(past_zero == 0, 0.0, np.where(past_zero < 0, negative, positive))
+
+    def log_slope(self, x: Floats) -> Floats:
+        if self.anchor < 0:
+            return self.mirrored().log_slope(-x)
+        above, below = np.maximum(x, 0), np.maximum(-x, 0)
+        return self.lmbda * self.logs(above) - np.log1p(above) + (1 - self.lmbda) * np.log1p(below)
+
+    def _slope_at_zero(self) -> float:
+        return float(np.exp(-self.lmbda * np.log1p(self.anchor)))
+
+    def textbook(self) -> Curve:
+        return replace(self, anchor=0.0)
+
+    def formula(self, x: str) -> str:
+        if self.anchor == 0:
+            return f"yeo_johnson({x}, {self.lmbda:.6g})"
+        side = self.lmbda if self.anchor > 0 else 2 - self.lmbda
+        gap = " - ".join(self.textbook().formula(at) for at in (x, f"{self.anchor:.10g}"))
+        return f"({gap}) / {1 + abs(self.anchor):.10g}^{side:.6g}"
+
+
+def _powered(power: float, logs: Floats) -> Floats:
+    """expm1(power * logs) / power, and its limit at power 0."""
+    if abs(power) < 1e-100:
+        return logs.copy()
+    result = power * logs
+    np.expm1(result, out=result)
+    result /= power
+    return result
+
+
+def _unpowered(power: float, y: Floats) -> Floats:
+    return y if abs(power) < 1e-100 else np.log1p(power * y) / power
+
+
+def _power_formula(base: str, power: float) -> str:
+    return f"log({base})" if power == 0 else f"({base}^{power:.6g} - 1) / {power:.6g}"
 
 
 class PowerTransform(Transform):
-    """A family with one parameter, lambda.
-
-    Parameters
-    ----------
-    lmbda
-        Use this lambda for every column, instead of fitting it.
-    robust
-        Fit and standardise the bulk of each column, so that outliers stay outlying.
-    """
+    """A family with one parameter, lambda."""
 
     curve_type: ClassVar[type[PowerCurve]]
 
@@ -44,18 +166,22 @@ class PowerTransform(Transform):
     @property
     def lambdas_(self) -> Floats:
         """Each column's lambda; NaN for one that is constant or empty."""
-        return np.array([getattr(fit.curve, "lmbda", np.nan) for fit in self._fits])
+        return np.array([getattr(fit.curve, "lmbda", np.nan) for fit in self.fits_])
 
     def lambda_intervals(self, X: ArrayLike, level: float = 0.95) -> Floats:
         """[column, 2]: the profile-likelihood interval for lambda that the data X supports."""
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, got {level}.")
-        return np.array([self._interval(present(values), level) for values in self._usable(X)])
+        return np.array(
+            [lambda_interval(self, present(values), level) for values in self._usable(X)]
+        )
 
     def outliers(self, X: ArrayLike) -> NDArray[np.bool_]:
         """[row, column]: whether a value falls outside the central 99% of the fitted normal."""
         if not self.standardize:
-            raise InputError("Outliers are judged on the standardised scale. Set standardize=True.")
+            raise InputError(
+                "Outliers are judged on the standardised scale.", "Set standardize=True."
+            )
         return np.asarray(np.abs(self.transform(X)) > CUTOFF)
 
     def _usable(self, X: ArrayLike) -> list[Floats]:
@@ -63,26 +189,70 @@ class PowerTransform(Transform):
         columns = self._columns(X, self._validated(X))
         return [x[~policy.check_domain(x, self.name, self.domain)] for x, policy in columns]
 
-    def _interval(self, values: Floats, level: float = 0.95) -> tuple[float, float]:
-        if not len(values) or values.min() == values.max():
-            return np.nan, np.nan
-        return Likelihood(self.curve_type, self._bulk(values)).interval(level)
+    def _likelihood(self, values: Floats) -> Likelihood:
+        return Likelihood(self.curve_type, self._bulk(values))
 
     def _bulk(self, values: Floats) -> Floats:
         return bulk_of(self.curve_type, values) if self.robust else values
 
-    def _fit_curve(self, values: Floats) -> Curve:
-        """The curve at the given lambda. The likelihood finds its own, with the moments."""
-        return self.curve_type.centred_on(values, float(self.lmbda or 0))
+    def fit_curve(self, values: Floats) -> Curve:
+        return self._estimate(values).curve
 
-    def _fit_with_moments(self, values: Floats) -> tuple[Curve, float, float]:
-        if self.lmbda is not None:
-            return super()._fit_with_moments(self._bulk(values))
-        return Likelihood(self.curve_type, self._bulk(values)).best()
+    def _estimate(self, values: Floats) -> Estimate:
+        if self.lmbda is None:
+            return self._likelihood(values).best()
+        bulk = self._bulk(values)
+        return Estimate.of(self.curve_type.centred_on(bulk, float(self.lmbda)), bulk)
+
+
+def lambda_interval(
+    transform: PowerTransform, values: Floats, level: float = 0.95
+) -> tuple[float, float]:
+    if not len(values) or values.min() == values.max():
+        return np.nan, np.nan
+    return transform._likelihood(values).interval(level)
 
 
 class BoxCox(PowerTransform):
-    """(x^lambda - 1) / lambda, for x > 0."""
+    """(x^lambda - 1) / lambda, for x > 0, with lambda by maximum likelihood.
+
+    With `standardize=False` the output is that very formula. `Gaussianizer` would apply it to x
+    over its geometric mean, which gives the same shape on another scale.
+
+    Parameters
+    ----------
+    lmbda : float, optional
+        Use this lambda for every column, instead of the most likely one.
+    robust : bool, default=False
+        Fit and standardise the bulk of each column, so that outliers stay outlying.
+    standardize : bool, default=True
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+    lambdas_ : ndarray
+        Each column's lambda.
+
+    References
+    ----------
+    Box, G. E. P. and Cox, D. R. (1964). An analysis of transformations. Journal of the Royal
+    Statistical Society B 26.
+
+    Raymaekers, J. and Rousseeuw, P. J. (2021). Transforming variables to central normality.
+    Machine Learning. This is the robust fit.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).lognormal(size=(500, 1))
+    >>> model = BoxCox().fit(x)
+    >>> low, high = model.lambda_intervals(x)[0]
+    >>> bool(low < 0 < high), model.transform(x).std().round(6).item()
+    (True, 1.0)
+    """
 
     name = "box-cox"
     curve_type = BoxCoxCurve
@@ -93,7 +263,43 @@ class BoxCox(PowerTransform):
 
 
 class YeoJohnson(PowerTransform):
-    """Box-Cox of 1 + x for x >= 0, and minus Box-Cox of 1 - x at 2 - lambda for x < 0."""
+    """Box-Cox of 1 + x for x >= 0, and minus Box-Cox of 1 - x at 2 - lambda for x < 0.
+
+    The 1 makes lambda depend on the unit of x. This class takes x as it is given. `Gaussianizer`
+    and `compare` first divide x by its median size, and so find another lambda.
+
+    Parameters
+    ----------
+    lmbda : float, optional
+        Use this lambda for every column, instead of the most likely one.
+    robust : bool, default=False
+        Fit and standardise the bulk of each column, so that outliers stay outlying.
+    standardize : bool, default=True
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+    lambdas_ : ndarray
+        Each column's lambda.
+
+    References
+    ----------
+    Yeo, I.-K. and Johnson, R. A. (2000). A new family of power transformations to improve
+    normality or symmetry. Biometrika 87.
+
+    Raymaekers, J. and Rousseeuw, P. J. (2021). Transforming variables to central normality.
+    Machine Learning. This is the robust fit.
+
+    Examples
+    --------
+    >>> darwin = [6.1, -8.4, 1, 2, 0.7, 2.9, 3.5, 5.1, 1.8, 3.6, 7, 3, 9.3, 7.5, -6]
+    >>> YeoJohnson().fit(np.reshape(darwin, (-1, 1))).lambdas_.round(3).tolist()
+    [1.305]
+    """
 
     name = "yeo-johnson"
     curve_type = YeoJohnsonCurve

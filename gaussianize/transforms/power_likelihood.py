@@ -1,15 +1,37 @@
-"""The profile likelihood of lambda, for Box-Cox and Yeo-Johnson alike."""
+"""The most likely lambda of Box-Cox or Yeo-Johnson, for a whole column or for its bulk.
+
+Let y = expm1(lambda u) / lambda be normal, where u is a logarithm of x. With the normal's mean and
+variance at their best, minus the log-likelihood of a value is, up to a constant,
+
+    loss(lambda) = log var(y) / 2 - lambda mean(u)
+
+since dy/dx is exp(lambda u) times a factor free of lambda. With y' for dy/dlambda, its slope is
+
+    cov(y, y') / var(y) - mean(u)
+
+The loss is convex, so the estimate is the one root of that slope. It takes only the sums of y, y^2,
+y' and y y'.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from numpy.typing import NDArray
+from scipy import optimize, special, stats
 
-from gaussianize.samples import Floats
-from gaussianize.transforms.power_curves import PowerCurve, YeoJohnsonCurve, log_ratio
+from gaussianize.samples import Floats, in_order, thinned
+from gaussianize.transforms.base import Estimate
 
+if TYPE_CHECKING:
+    from gaussianize.transforms.power import PowerCurve
+
+CUTOFF = float(special.ndtri(0.995))
+_BISQUARE = 0.5
+_HUBER = 1.5
+# The variance of a standard normal that is clipped at _HUBER.
+_HUBER_VARIANCE = 0.7785
 # Sums run over blocks that stay in the processor's cache.
 _BLOCK = 10_000
 
@@ -51,9 +73,9 @@ class _Logs:
 
 
 class Likelihood:
-    """The loss per value, log(std of the output) - mean log slope, which is convex in lambda."""
+    """The loss for one column. Inside, `power` is lambda in units of the logarithms' extent."""
 
-    def __init__(self, family: type[PowerCurve], values: Floats) -> None:
+    def __init__(self, family: "type[PowerCurve]", values: Floats) -> None:
         self._curve = family.centred_on(values)
         self._size = len(values)
         self._mirrored = self._curve.anchor < 0
@@ -62,8 +84,7 @@ class Likelihood:
         across = oriented < 0
         # Logarithms run from the anchor on its own side of zero, and from zero on the other side.
         far = -np.log1p(-oriented[across])
-        shift = 1.0 if family is YeoJohnsonCurve else 0.0
-        near = log_ratio(oriented[~across] if len(far) else oriented, anchor, shift)
+        near = family(1.0, anchor).logs(oriented[~across] if len(far) else oriented)
         zero = -np.log1p(anchor) if len(far) else 0.0
 
         # In units of the extent, no sum overflows or underflows, whatever the data's own unit.
@@ -77,26 +98,29 @@ class Likelihood:
         self._spread = float(np.sqrt(squares / self._size))
         self._profiles: dict[float, _Profile] = {}
 
-    def best(self) -> tuple[PowerCurve, float, float]:
-        """The most likely curve, with the mean and standard deviation of its output."""
-        power = self._best_power()
+    def best(self) -> Estimate:
+        power, converged = self._best_power()
         _, _, mean, std = self._at(power)
         curve = replace(self._curve, lmbda=self._to_lambda(power))
-        return curve, (-mean if self._mirrored else mean) * self._extent, std * self._extent
+        mean = -mean if self._mirrored else mean
+        return Estimate(curve, mean * self._extent, std * self._extent, converged)
 
     def interval(self, level: float) -> tuple[float, float]:
-        """The values of lambda that a likelihood-ratio test at this level would not reject."""
-        best = self._best_power()
+        """The values of lambda that a likelihood-ratio test at this level would not reject.
+
+        An end that could not be found is NaN.
+        """
+        best, _ = self._best_power()
         ceiling = self._at(best).loss + stats.chi2.ppf(level, 1) / (2 * self._size)
         step = 2 / (self._spread * np.sqrt(self._size))
         ends = [
             _root(lambda power: self._at(power).loss - ceiling, best, side * step, 1e-9 * step)
             for side in (-1, 1)
         ]
-        low, high = sorted(self._to_lambda(end) for end in ends)
-        return low, high
+        low, high = (self._to_lambda(end) if found else np.nan for end, found in ends)
+        return (high, low) if self._mirrored else (low, high)
 
-    def _best_power(self) -> float:
+    def _best_power(self) -> tuple[float, bool]:
         # For normal logarithms, the loss has a curvature of 1.5 times their variance.
         newton_step = -self._at(0.0).slope / (1.5 * self._spread**2)
         return _root(lambda power: self._at(power).slope, 0.0, newton_step, 1e-10 / self._spread)
@@ -137,15 +161,78 @@ class Likelihood:
         )
 
 
-def _root(function: Callable[[float], float], start: float, step: float, tolerance: float) -> float:
-    """Where `function` changes sign, going from `start` by ever longer steps. There is no cap."""
-    sign = np.sign(function(start))
+def _root(
+    function: Callable[[float], float], start: float, step: float, tolerance: float
+) -> tuple[float, bool]:
+    """Where `function` changes sign, by ever longer steps from `start`, and whether it was found.
+
+    There is no cap, so the search fails only where the function overflows first.
+    """
+    sign, overflowed = np.sign(function(start)), False
     while abs(step) > tolerance and start + step != start:
         value = function(start + step)
         if not np.isfinite(value):
-            step /= 4
+            step, overflowed = step / 4, True
         elif np.sign(value) == sign:
             start, step = start + step, 2 * step
         else:
-            return float(optimize.brentq(function, start, start + step, xtol=tolerance))
-    return start
+            return float(optimize.brentq(function, start, start + step, xtol=tolerance)), True
+    return start, not overflowed
+
+
+def bulk_of(family: "type[PowerCurve]", values: Floats) -> Floats:
+    """The values that a robust fit should follow (Raymaekers and Rousseeuw 2021).
+
+    A first lambda makes the centre of the data normal, under a curve whose tail is straightened so
+    that it cannot pull outliers in. Maximum likelihood is then run twice on the values that the
+    current lambda leaves within the central 99% of a normal. These are the values for the second.
+    """
+    ordered = thinned(in_order(values), 5_000)
+    quartiles = np.quantile(ordered, [0.25, 0.5, 0.75])
+    if quartiles[1] in quartiles[::2]:
+        return values  # A quarter or more is one value, so there is no central shape to follow.
+    with np.errstate(all="ignore"):
+        first = _first_curve(family(0.0, float(quartiles[1])), ordered, quartiles)
+        bulk = values[_inliers(_rectified(first, values, quartiles))]
+        second = Likelihood(family, bulk).best().curve
+        return values[_inliers(second.forward(values))]
+
+
+def _first_curve(curve: "PowerCurve", ordered: Floats, quartiles: Floats) -> "PowerCurve":
+    size = len(ordered)
+    expected = special.ndtri((np.arange(1, size + 1) - 1 / 3) / (size + 1 / 3))
+
+    def misfit(lmbda: float) -> float:
+        z = _huber_scores(_rectified(replace(curve, lmbda=lmbda), ordered, quartiles))
+        closeness = np.nan_to_num(1 - ((z - expected) / _BISQUARE) ** 2).clip(0)
+        return -float((closeness**3).sum())
+
+    # The scan follows the spread of the logarithms, so that it puts no cap on lambda.
+    span = 4 / float(np.ptp(curve.forward(quartiles)))
+    lambdas = 1 + np.linspace(-1, 1, 41) * (span + 2)
+    best = int(np.argmin([misfit(lmbda) for lmbda in lambdas]))
+    bounds = lambdas[max(best - 1, 0)], lambdas[min(best + 1, len(lambdas) - 1)]
+    return replace(curve, lmbda=float(optimize.minimize_scalar(misfit, bounds=bounds).x))
+
+
+def _rectified(curve: "PowerCurve", x: Floats, quartiles: Floats) -> Floats:
+    """The curve, continued along its tangent beyond the quartile on the side that it compresses."""
+    lower, middle, upper = quartiles
+    joint, beyond = (upper, x > upper) if curve.lmbda < 1 else (lower, x < lower)
+    nearby = joint + 1e-4 * (middle - joint)
+    at_joint, at_nearby = curve.forward(np.array([joint, nearby]))
+    tangent = at_joint + (x - joint) * (at_joint - at_nearby) / (joint - nearby)
+    return np.where(beyond, tangent, curve.forward(x))
+
+
+def _inliers(y: Floats) -> NDArray[np.bool_]:
+    return np.abs(_huber_scores(y)) <= CUTOFF
+
+
+def _huber_scores(y: Floats) -> Floats:
+    """Standardised by one step of Huber's estimators from the median and its absolute deviation."""
+    z = y - np.median(y)
+    z /= np.median(np.abs(z)) / special.ndtri(0.75)
+    clipped = z.clip(-_HUBER, _HUBER)
+    location = clipped.sum() / np.count_nonzero(np.abs(z) < _HUBER)
+    return np.asarray((z - location) / np.sqrt(np.mean(clipped**2) / _HUBER_VARIANCE))

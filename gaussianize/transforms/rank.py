@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from gaussianize.errors import InputError
-from gaussianize.obstacles import hopeless
-from gaussianize.samples import Floats, in_order, ties
-from gaussianize.transforms.base import Transform
+from gaussianize.plumbing.errors import InputError
+from gaussianize.samples import Floats, in_order, obstacle, tied_ends, ties
+from gaussianize.transforms.base import Estimate, Transform
 from gaussianize.transforms.curve import ColumnFit, Curve
 from gaussianize.transforms.policy import OutOfRange
 
@@ -26,7 +25,7 @@ class RankCurve(Curve):
         knots = [np.asarray(self.values), np.asarray(self.scores)]
         paired = knots[0].ndim == 1 and knots[0].shape == knots[1].shape and len(knots[0]) > 1
         if not paired or any((each[1:] <= each[:-1]).any() for each in knots):
-            raise InputError("values and scores must be increasing lists of one length")
+            raise InputError("values and scores must be increasing lists of one length.")
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -37,11 +36,19 @@ class RankCurve(Curve):
         above = np.log1p(np.maximum(x - self.values[-1], 0) / high_width)
         return np.asarray(np.interp(x, self.values, self.scores) - below + above)
 
-    def backward(self, y: Floats) -> Floats:
+    def inverse(self, y: Floats) -> Floats:
         low_width, high_width = self._tail_widths()
         below = low_width * np.expm1(np.maximum(self.scores[0] - y, 0))
         above = high_width * np.expm1(np.maximum(y - self.scores[-1], 0))
         return np.asarray(np.interp(y, self.scores, self.values) - below + above)
+
+    def log_slope(self, x: Floats) -> Floats:
+        low_width, high_width = self._tail_widths()
+        piece = np.searchsorted(self.values, x, side="right").clip(1, len(self.values) - 1) - 1
+        runs = (np.diff(self.values) / np.diff(self.scores))[piece] + 0 * x
+        runs = np.where(x < self.values[0], low_width + self.values[0] - x, runs)
+        runs = np.where(x > self.values[-1], high_width + x - self.values[-1], runs)
+        return np.asarray(-np.log(runs))
 
     def _tail_widths(self) -> tuple[float, float]:
         """How much x the outermost unit of score covers, at each end."""
@@ -57,7 +64,29 @@ class RankCurve(Curve):
 
 
 class Rank(Transform):
-    """The normal quantile of (mid-rank - 0.5) / n, interpolated between the fitted values."""
+    """The normal quantile of (mid-rank - 0.5) / n, interpolated between the fitted values.
+
+    Beyond them it goes on as a logarithm. A tie at an end of the data is a bound, which the inverse
+    does not pass.
+
+    Parameters
+    ----------
+    standardize : bool, default=False
+        Give the fitted data mean 0 and standard deviation 1.
+    out_of_range : {"raise", "clip", "nan"}, default="raise"
+        What to do with a value outside the domain, or an inverse beyond `reachable_`.
+
+    Attributes
+    ----------
+    fits_ : list of ColumnFit
+        One for each column.
+
+    Examples
+    --------
+    >>> tips = Rank().fit([[0], [0], [1], [2], [3], [4], [5], [9]])
+    >>> tips.inverse_transform([[-1.96], [0]]).ravel().round(2).tolist()
+    [0.0, 2.5]
+    """
 
     name = "rank"
     curve_type = RankCurve
@@ -68,9 +97,13 @@ class Rank(Transform):
 
     def _fit_column(self, values: Floats) -> ColumnFit:
         ordered = in_order(values)
-        return replace(super()._fit_column(ordered), note=hopeless(ordered))
+        return replace(super()._fit_column(ordered), note=obstacle(ordered))
 
-    def _fit_curve(self, values: Floats) -> Curve:
+    def _estimate(self, values: Floats) -> Estimate:
+        ordered = in_order(values)
+        return super()._estimate(ordered)._replace(bounds=tied_ends(ordered, 2))
+
+    def fit_curve(self, values: Floats) -> Curve:
         distinct, counts = ties(in_order(values))
         levels = (np.cumsum(counts) - counts / 2) / len(values)
         if len(distinct) > _MOST_KNOTS:

@@ -118,7 +118,7 @@ def test_every_layout_gives_the_same_pictures(tmp_path, write, options):
             for at, kind in enumerate(SPLITS[split])
         }
         assert grouped(find_images(str(tmp_path), asked)) == expected
-    with pytest.raises(InputError, match="--split"):
+    with pytest.raises(InputError, match="`split`"):
         find_images(str(tmp_path))
 
 
@@ -138,7 +138,7 @@ def test_cub_is_split_by_chens_rule(tmp_path):
         for split in ("base", "val", "novel")
     }
     assert numbers == {"base": [1, 3, 5, 7], "val": [2, 6], "novel": [4, 8]}
-    with pytest.raises(InputError, match="--split"):
+    with pytest.raises(InputError, match="`split`"):
         find_images(str(tmp_path))
     assert len(find_images(str(tmp_path / "images")).classes) == 8
 

@@ -113,3 +113,12 @@ def test_a_failed_run_changes_nothing(gaussianize, sales, arguments, words):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert gaussianize("apply", "sales.csv", *arguments).refused(*words)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_fit_keeps_its_policy_unless_another_is_asked_for(gaussianize, sales):
+    fitting = ["--columns", "price", "--transform", "log", "--out-of-range", "nan"]
+    gaussianize("apply", "sales.csv", "-o", "out.csv", "--save", "fit.json", *fitting)
+    Path("new.csv").write_text("name,price\na,0\nb,1\n")
+    using = ["apply", "new.csv", "-o", "-", "--using", "fit.json"]
+    assert gaussianize(*using).out == "name,price\na,\nb,0\n"
+    assert gaussianize(*using, "--out-of-range", "raise").refused("outside the domain")

@@ -28,7 +28,7 @@ def test_every_numeric_column_is_compared(gaussianize, sales):
     assert {column for column, _ in rows} == {"row", "code", "rooms", "price", "change"}
     logs = np.log(pd.read_csv("sales.csv")["price"].dropna())
     found = [rows["price", "log"][field] for field in ("mean", "std", "skewness", "chosen")]
-    assert found == pytest.approx([logs.mean(), logs.std(ddof=0), abs(stats.skew(logs)), True])
+    assert found == pytest.approx([logs.mean(), logs.std(ddof=0), stats.skew(logs), True])
     assert rows["change", "log"]["wasserstein"] is None
     assert "needs x > 0" in rows["change", "log"]["note"]
 

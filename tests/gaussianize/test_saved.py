@@ -22,13 +22,14 @@ def test_a_saved_fit_gives_the_very_same_numbers(kind, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda fit: fit.update(version=2), "format version 2"),
+        (lambda fit: fit.update(version=7), "version 7.*Upgrade"),
         (lambda fit: fit.update(format="other"), "its format is not"),
-        (lambda fit: fit.update(columns=[]), "no columns"),
-        (lambda fit: fit["columns"][0].pop("mean"), "lacks 'mean'"),
-        (lambda fit: fit["columns"][0].update(std=-1), "does not increase"),
+        (lambda fit: fit.update(columns=[]), "columns: .*at least 1"),
+        (lambda fit: fit["columns"][0].pop("mean"), "mean: Field required"),
+        (lambda fit: fit["columns"][0].update(std=-1), "std: .*greater than 0"),
+        (lambda fit: fit["columns"][0].update(bounds=[2, 1]), "does not increase"),
         (lambda fit: fit["columns"][0].update(transform="eval"), "Unknown transform 'eval'"),
-        (lambda fit: fit["columns"][0]["parameters"].update(lmbda=None), "finite numbers"),
+        (lambda fit: fit["columns"][0]["parameters"].update(lmbda=None), "lmbda.*valid number"),
     ],
 )
 def test_a_damaged_fit_is_refused(damage, message, tmp_path):

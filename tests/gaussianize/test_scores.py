@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from statsmodels.stats import diagnostic
 
-from gaussianize import InputError, wasserstein_to_normal
-from gaussianize.scores import SCORES, normal_noise
+from gaussianize import InputError, compare, wasserstein_to_normal
+from gaussianize.scores import SCORES, TESTS, normal_noise
 
 SAMPLE = np.random.default_rng(0).gamma(3, size=150)
 
@@ -38,15 +37,39 @@ def test_noise_is_the_95th_percentile_of_normal_samples(size):
     assert normal_noise(size) == pytest.approx(np.quantile(distances, 0.95), rel=0.04)
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("shapiro-wilk", 1 - stats.shapiro(SAMPLE).statistic),
-        ("anderson-darling", diagnostic.normal_ad(SAMPLE)[0]),
-        ("lilliefors", diagnostic.lilliefors(SAMPLE)[0]),
-        ("skewness", np.mean(stats.zscore(SAMPLE) ** 3)),
-        ("kurtosis", abs(np.mean(stats.zscore(SAMPLE) ** 4) - 3)),
-    ],
-)
-def test_other_scores_agree_with_their_peers(name, expected):
-    assert SCORES[name](-SAMPLE) == pytest.approx(expected)
+def scores_of(sample, *names):
+    return compare({"x": sample}, transforms=["none"], scores=names).iloc[0]
+
+
+def test_skewness_and_kurtosis_keep_their_signs():
+    flat = np.random.default_rng(0).beta(3, 1.5, 150)
+    row, z = scores_of(flat, "skewness", "kurtosis"), stats.zscore(flat)
+    assert [row["skewness"], row["kurtosis"]] == pytest.approx([np.mean(z**3), np.mean(z**4) - 3])
+    assert max(row["skewness"], row["kurtosis"]) < 0
+
+
+@pytest.mark.parametrize(("name", "statistic"), [("anderson-darling", "ad"), ("lilliefors", "ks")])
+def test_a_test_agrees_with_simulation(name, statistic):
+    sample = SAMPLE[:30]
+    simulated = stats.goodness_of_fit(
+        stats.norm, sample, statistic=statistic, n_mc_samples=4000, random_state=0
+    )
+    row = scores_of(sample, name)
+    assert row[name] == pytest.approx(simulated.statistic)
+    assert row[f"{name}_p"] == pytest.approx(simulated.pvalue, abs=0.03)
+
+
+def test_scores_survive_a_far_outlier_and_a_tiny_sample():
+    row = scores_of(np.append(SAMPLE, 1e6), *SCORES)
+    assert np.isfinite(row[list(SCORES)].astype(float)).all()
+    assert row[[f"{name}_p" for name in TESTS]].max() < 1e-20
+    assert scores_of([1.0, 2.0], *SCORES)[list(TESTS)].isna().all()
+
+
+def test_the_year_that_houses_were_built(gaussianize, shared_data):
+    arguments = ["compare", shared_data / "tables/ames.csv", "--columns", "Year Built"]
+    arguments += ["--transforms", "none", "--scores", "skewness,shapiro-wilk"]
+    (row,) = gaussianize(*arguments, "--format", "json").records
+    assert [row["skewness"], row["shapiro-wilk"]] == pytest.approx([-0.604, 0.924], abs=1e-3)
+    assert 3e-36 < row["shapiro-wilk_p"] < 5e-36
+    assert "shapiro-wilk p" in gaussianize(*arguments).out

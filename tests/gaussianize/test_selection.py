@@ -1,10 +1,20 @@
 """What Gaussianizer chooses, and that `compare` tells the same story."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
-from gaussianize import DataWarning, Gaussianizer, InputError, compare, wasserstein_to_normal
+from gaussianize import (
+    BoxCox,
+    DataWarning,
+    Gaussianizer,
+    InputError,
+    compare,
+    wasserstein_to_normal,
+)
 
 # Uniform, exponential and iris: the paper's distances (Ganatra 2023, Table 1), and the scaled ones
 # of an independent prototype.
@@ -104,3 +114,86 @@ def test_a_raw_formula_that_overflows_leaves_only_the_scaled_distance():
 def test_candidates_that_cannot_apply_are_an_error():
     with pytest.raises(InputError, match=r"'signed': no candidate applies \(log needs x > 0"):
         Gaussianizer(["log"]).fit(varied_columns()[["signed"]])
+
+
+SIGNED = 1000 * (np.random.default_rng(0).gamma(2, size=400) - 0.4)
+
+
+def test_the_chosen_row_describes_the_fit_that_is_applied():
+    rows = compare({"x": SIGNED}).set_index("transform")
+    model = Gaussianizer().fit(SIGNED[:, None])
+    unit = np.median(np.abs(SIGNED))
+    raw, lmbda = stats.yeojohnson(SIGNED / unit)
+    row = rows.loc["yeo-johnson"]
+    assert (row["chosen"], row["formula"]) == (True, model.formulas_[0])
+    assert row["lambda"] == model.fits_[0].curve.lmbda == pytest.approx(-0.158, abs=5e-4)
+    assert row["lambda_low"] < lmbda < row["lambda_high"]
+    assert row["wasserstein_scaled"] == pytest.approx(
+        wasserstein_to_normal(model.transform(SIGNED[:, None]), scaled=True)
+    )
+    assert list(row[["mean", "std", "unit"]]) == pytest.approx([raw.mean(), raw.std(), unit], 1e-5)
+    assert list(rows.loc["none", ["mean", "std"]]) == pytest.approx([SIGNED.mean(), SIGNED.std()])
+
+
+def test_every_command_shows_that_same_fit(gaussianize):
+    pd.DataFrame({"x": SIGNED}).to_csv("x.csv", index=False)
+    rows = gaussianize("compare", "x.csv", "--format", "json").records
+    (row,) = [each for each in rows if each["chosen"]]
+    assert row["formula"] in gaussianize("apply", "x.csv", "-o", "z.csv").err
+    gaussianize("report", "x.csv", "-o", "x.html")
+    page = Path("x.html").read_text()
+    assert row["formula"] in page
+    assert "-0.158 (" in page
+    for named in ([], ["--transforms", "yeo-johnson"]):
+        gaussianize("plot", "x.csv", "-o", "x.svg", *named)
+        assert f"scaled distance {row['wasserstein_scaled']:.3f}" in Path("x.svg").read_text()
+
+
+def test_an_empty_column_has_no_choice():
+    table = compare({"empty": [np.nan] * 6})
+    assert not table["chosen"].any()
+    assert set(table["note"]) == {"no values to fit"}
+
+
+def test_unstandardized_box_cox_is_of_x_over_its_geometric_mean():
+    x = np.random.default_rng(0).gamma(2, 50, size=(200, 1))
+    raw, lmbda = stats.boxcox(x[:, 0])
+    model = Gaussianizer(["box-cox"], standardize=False).fit(x)
+    np.testing.assert_allclose(BoxCox(standardize=False).fit_transform(x)[:, 0], raw, 1e-6)
+    np.testing.assert_allclose(
+        model.transform(x), special.boxcox(x / stats.gmean(x), lmbda), atol=1e-6
+    )
+    assert f"x / {stats.gmean(x).item():.10g}" in model.formulas_[0]
+
+
+def test_the_longest_rivers_come_back(shared_data):
+    miles = pd.read_csv(shared_data / "tables/rivers.csv")[["length_miles"]]
+    (fit,) = Gaussianizer().fit(miles).fits_
+    assert fit.inverse(1.96).item() == pytest.approx(2100, rel=0.1)
+    notes = compare(miles).set_index("transform")["note"]
+    assert "cannot reach past z = 2.02" in notes["inverse"]
+    with pytest.warns(DataWarning, match="inverse cannot reach"):
+        assert Gaussianizer(["inverse"]).fit(miles).chosen_ == ["inverse"]
+
+
+@pytest.mark.parametrize("size", [25, 140, 1000])
+@pytest.mark.parametrize(
+    "law",
+    [stats.pareto(1.5), stats.fisk(2), stats.invgamma(2), stats.gamma(0.5), stats.t(2)],
+    ids=lambda law: law.dist.name,
+)
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_chosen_fit_gives_back_the_tails_of_its_sample(law, size, side):
+    x = side * law.rvs((size, 6), random_state=0)
+    z = special.ndtri([[0.5 / size], [1 - 0.5 / size]]).repeat(6, 1)
+    ends, median = Gaussianizer().fit(x).inverse_transform(z), np.median(x, 0)
+    assert ((ends - median) / ([x.min(0), x.max(0)] - median) < 5).all()
+    assert law.support()[0] < 0 or (side * ends >= 0).all()
+
+
+@pytest.mark.parametrize("name", ["none", "tukey", "yeo-johnson", "asinh", "rank"])
+def test_whatever_is_chosen_an_end_where_values_pile_up_is_a_bound(name):
+    shares = np.random.default_rng(0).normal(55, 25, (300, 1)).clip(20, 90)
+    model = Gaussianizer([name]).fit(shares)
+    assert model.inverse_transform([[-9], [9]]).ravel().tolist() == [20, 90]
+    np.testing.assert_allclose(model.inverse_transform(model.transform(shares)), shares)

@@ -76,7 +76,7 @@ def test_a_workbook_with_a_title_numbers_as_text_and_a_second_sheet(numbers_in):
     for row in [["x"], [3]]:
         other.append(row)
     workbook.save(saved)
-    with pytest.warns(DataWarning, match="--sheet picks from: Sheet, other"):
+    with pytest.warns(DataWarning, match="`sheet` picks from: Sheet, other"):
         np.testing.assert_equal(numbers_in(saved.getvalue()), EXPECTED)
     assert numbers_in(saved.getvalue(), sheet="other") == {"x": [3]}
 
@@ -86,34 +86,34 @@ def test_a_workbook_with_a_title_numbers_as_text_and_a_second_sheet(numbers_in):
     [
         (
             "a;b\nx;1.234\ny;2.500\n",
-            r"'b' has '1.234' in row 2.*--decimal",
+            r"'b' has '1.234' in row 2.*`decimal`",
             {"decimal": ","},
             [1234, 2500],
         ),
         (
             "a\tb\nx\t1,234\ny\t2,500\n",
-            r"'b' has '1,234' in row 2.*--decimal",
+            r"'b' has '1,234' in row 2.*`decimal`",
             {"decimal": ","},
             [1.234, 2.5],
         ),
         (
             "b\n1\n2\nlost\n4\n",
-            r"'b'.*'lost' in row 4.*--missing",
+            r"'b'.*'lost' in row 4.*`missing`",
             {"missing": "lost"},
             [1, 2, np.nan, 4],
         ),
         (
             "a,b\nkg,cm\n1,2\n3,4\n5,6\n",
-            r"'a'.*'kg' in row 2.*--skip-rows 2",
+            r"'a'.*'kg' in row 2.*`skip_rows` 2",
             {"skip_rows": "2"},
             [2, 4, 6],
         ),
-        ("1,2\n3,4\n", "row 1 looks like data.*--header-row 0", {"header_row": 0}, [2, 4]),
+        ("1,2\n3,4\n", "row 1 looks like data.*`header_row` 0", {"header_row": 0}, [2, 4]),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 fields", {"skip_rows": "3"}, [2, 7]),
         ("b\n1\ninf\n3\n", "'inf' in row 3", {"missing": "inf"}, [1, np.nan, 3]),
     ],
 )
-def test_doubt_names_the_place_and_the_option_that_settles_it(
+def test_an_ambiguity_names_the_place_and_the_option_that_settles_it(
     numbers_in, content, message, options, settled
 ):
     with pytest.raises(InputError, match=message):

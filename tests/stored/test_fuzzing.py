@@ -10,7 +10,7 @@ import pytest
 
 from fewshot import load_features
 from fewshot.reporting import report
-from gaussianize.files import write_text
+from gaussianize.plumbing.files import write_text
 from tests.stored.test_formats import READERS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))

@@ -13,9 +13,9 @@ from fewshot.backbones.checkpoints import BEST, save_checkpoint
 from fewshot.backbones.training.recipes import Recipe
 from fewshot.backbones.training.settings import Settings
 from fewshot.data.tensor_files import Format, damage_explained
-from gaussianize.errors import InputError
-from gaussianize.files import remove_partial_files, whole_file
-from gaussianize.plots import save_figure
+from gaussianize.plumbing.errors import InputError, Remedy
+from gaussianize.plumbing.figures import save_figure
+from gaussianize.plumbing.files import remove_partial_files, whole_file
 
 LAST = "last.safetensors"
 STATE = Format("fewshot-training", 1, "a training's state", "Choose another folder.")
@@ -48,7 +48,7 @@ class Folder:
     def resume(self, recipe: Recipe, optimiser: torch.optim.Optimizer) -> list[Epoch]:
         if not (self.path / LAST).exists():
             if (self.path / BEST).exists():
-                raise InputError(f"{self.path} holds a trained {BEST}. Choose another folder.")
+                raise InputError(f"{self.path} holds a trained {BEST}.", "Choose another folder.")
             return []
         tensors, about = STATE.read(self.path / LAST)
         with damage_explained(self.path / LAST, STATE.noun):
@@ -67,15 +67,17 @@ class Folder:
             return [Epoch(**each) for each in about["history"]]
 
     def _require_same_run(self, about: dict[str, Any]) -> None:
-        changes = [
-            f"--{name.replace('_', '-')} {value}"
-            for name, value in about["settings"].items()
-            if value != getattr(self.settings, name)
-        ]
-        if changes or about["images"] != self.images:
+        stored = about["settings"]
+        changed = [name for name in stored if stored[name] != getattr(self.settings, name)]
+        if changed:
+            template = " ".join(f"{{{name}}} {{{place}}}" for place, name in enumerate(changed))
+            values = [stored[name] for name in changed]
+            advice = Remedy(f"Resume it with {template}, or choose another folder.", *values)
+            raise InputError(f"{self.path} holds a training with other settings.", advice)
+        if about["images"] != self.images:
             raise InputError(
-                f"{self.path} holds a training with {', '.join(changes) or 'other images'}. Repeat "
-                "that command to resume it, or choose another folder."
+                f"{self.path} holds a training with other images.",
+                "Repeat that command to resume it, or choose another folder.",
             )
 
     def save(self, recipe: Recipe, optimiser: torch.optim.Optimizer, history: list[Epoch]) -> None:

@@ -14,33 +14,38 @@ from fewshot.backbones.networks import build_network
 from fewshot.backbones.training.augmentation import augmented
 from fewshot.backbones.training.folder import Epoch, Folder, best_of
 from fewshot.backbones.training.pictures import Pictures
+from fewshot.backbones.training.process_group import ProcessGroup
 from fewshot.backbones.training.recipes import RECIPES
 from fewshot.backbones.training.settings import Settings
-from fewshot.backbones.training.team import Team
 from fewshot.backbones.training.validation import Validation
 from fewshot.data.images import Images
 from fewshot.data.images.splitting import refuse_overlap
 from fewshot.devices import fast_precision, mixed_precision
-from gaussianize.errors import InputError
-from gaussianize.progress import track
+from gaussianize.plumbing.errors import InputError, Remedy
+from gaussianize.plumbing.progress import track
 
 
 class Training:
     """Making one reads the images, and resumes from the folder if it holds the same run."""
 
-    def __init__(self, base: Images, val: Images, settings: Settings, path: Path, team: Team):
+    def __init__(
+        self, base: Images, val: Images, settings: Settings, path: Path, group: ProcessGroup
+    ):
         both = f"The base images ({base.name}) and the validation images ({val.name})"
         refuse_overlap(both, base.classes, val.classes, "Validate on other classes.")
-        side, device = settings.framing.resize, team.device
+        side, device = settings.framing.resize, group.device
         pictures = Pictures.load(base, Framing(side, side, squash=True))
         held_out = Pictures.load(val, settings.framing)
-        if min(len(pictures), settings.batch_size) < 2 * team.size:
-            raise InputError(f"{team.size} processes need batches of {2 * team.size} images.")
+        if min(len(pictures), settings.batch_size) < 2 * group.world_size:
+            raise InputError(
+                f"{group.world_size} processes need batches of {2 * group.world_size} images.",
+                Remedy("Raise {batch_size}, or add images."),
+            )
         fingerprint = pictures.fingerprint() + held_out.fingerprint()
         self._folder = Folder(path, settings, fingerprint, pictures.classes)
         self._pictures = pictures.held_on(device)
         self._validation = Validation(held_out.held_on(device), val.name)
-        self._settings, self._team = settings, team
+        self._settings, self._group = settings, group
 
         torch.manual_seed(settings.seed)
         network = build_network(settings.arch)
@@ -49,7 +54,7 @@ class Training:
         self._recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = self._recipe.optimiser()
         self.history = self._folder.resume(self._recipe, self._optimiser)
-        self._model = team.sharing(self._recipe)
+        self._model = group.data_parallel(self._recipe)
         on_gpu = device.type == "cuda"
         self._precision = fast_precision(device) if on_gpu else torch.float32
         self._scaler = torch.GradScaler(device.type, enabled=self._precision == torch.float16)
@@ -59,7 +64,7 @@ class Training:
         """Train to the end, or until `patience` epochs have brought no better accuracy."""
         if not self.history:
             yield self._record(None, time.perf_counter())
-        elif self._team.leads:
+        elif self._group.is_main:
             self._folder.publish(self._recipe, self.history)
         while (done := len(self.history) - 1) < self._settings.epochs:
             waiting_since = max(best_of(self.history).epoch, self._recipe.last_stage_from)
@@ -69,42 +74,51 @@ class Training:
             yield self._record(self._train(done), start)
 
     def _train(self, epoch: int) -> float:
-        settings, team, pictures = self._settings, self._team, self._pictures
-        seeds = np.random.SeedSequence([settings.seed, epoch]).generate_state(1 + team.size)
+        settings, group, pictures = self._settings, self._group, self._pictures
+        seeds = np.random.SeedSequence([settings.seed, epoch]).generate_state(1 + group.world_size)
         torch.manual_seed(int(seeds[0]))
         self._recipe.begin(epoch, self._optimiser)
         order = torch.randperm(len(pictures)).to(pictures.labels.device)
-        torch.manual_seed(int(seeds[1 + team.rank]))
+        torch.manual_seed(int(seeds[1 + group.rank]))
 
         # Batches of one size suit batch norm and cuDNN. The remainder differs in every epoch.
-        size = min(settings.batch_size, len(pictures)) // team.size * team.size
-        batches = order[: len(order) // size * size].view(-1, team.size, size // team.size)
-        total = torch.zeros((), device=team.device)
+        size = min(settings.batch_size, len(pictures)) // group.world_size * group.world_size
+        batches = order[: len(order) // size * size].view(
+            -1, group.world_size, size // group.world_size
+        )
+        total = torch.zeros((), device=group.device)
         self._model.train()
         description = f"Epoch {epoch + 1} of {settings.epochs}"
-        for rows in track(batches[:, team.rank], description, len(batches)):
-            batch = pictures.batch(rows, team.device)
+        for rows in track(batches[:, group.rank], description, len(batches)):
+            batch = pictures.batch(rows, group.device)
             loss = batch_loss(self._model, batch, settings, epoch, self._precision)
             self._optimiser.zero_grad()
             self._scaler.scale(loss).backward()
             self._scaler.step(self._optimiser)
             self._scaler.update()
             total += loss.detach()
-        mean = team.total(total) / team.size / len(batches)
+        mean = group.all_reduce(total) / group.world_size / len(batches)
         if not math.isfinite(mean):
             raise InputError(
                 f"The loss diverged in epoch {epoch + 1}. The epochs before it are kept in "
-                f"{self._folder.path}. Try a larger --batch-size, or another --seed."
+                f"{self._folder.path}.",
+                Remedy("Try a larger {batch_size}, or another {seed}."),
             )
         return mean
 
     def _record(self, loss: float | None, start: float) -> Epoch:
-        team, network = self._team, self._recipe.network
-        own = self._validation.accuracy(network, team.device, self._precision) if team.leads else 0
+        group, network = self._group, self._recipe.network
+        own = (
+            self._validation.accuracy(network, group.device, self._precision)
+            if group.is_main
+            else 0
+        )
         rate = None if loss is None else self._optimiser.param_groups[0]["lr"]
-        epoch = Epoch(len(self.history), loss, team.total(own), rate, time.perf_counter() - start)
+        epoch = Epoch(
+            len(self.history), loss, group.all_reduce(own), rate, time.perf_counter() - start
+        )
         self.history.append(epoch)
-        if team.leads:
+        if group.is_main:
             self._folder.save(self._recipe, self._optimiser, self.history)
         return epoch
 

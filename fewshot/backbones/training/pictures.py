@@ -12,7 +12,7 @@ from torch import Tensor
 from fewshot.backbones.framing import Framing
 from fewshot.data.images import Images
 from fewshot.data.images.decoding import decoded_batches
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError, Remedy
 
 MOST_GIGABYTES = 32
 
@@ -30,7 +30,8 @@ class Pictures:
         if (gigabytes := images.count * 3 * framing.size**2 / 1e9) > MOST_GIGABYTES:
             raise InputError(
                 f"{images.name} would take {gigabytes:.0f} GB in memory, and the limit is "
-                f"{MOST_GIGABYTES}. Lower --size."
+                f"{MOST_GIGABYTES}.",
+                Remedy("Lower {size}."),
             )
         pixels = torch.empty(images.count, 3, framing.size, framing.size, dtype=torch.uint8)
         aspects: list[float] = []
@@ -46,7 +47,9 @@ class Pictures:
                 labels.append(item.label)
         classes, codes = np.unique(np.array(labels, str), return_inverse=True)
         if len(classes) < 2:
-            raise InputError(f"{images.name} has under two classes that can be read. Add classes.")
+            raise InputError(
+                f"{images.name} has under two classes that can be read.", "Add classes."
+            )
         held = pixels[: len(labels)]
         return cls(held, torch.tensor(aspects), torch.tensor(codes), classes.tolist())
 

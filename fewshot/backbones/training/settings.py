@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fewshot.backbones.framing import SIZES, Framing
 from fewshot.backbones.networks import NETWORKS
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
 
 _EPOCHS = {"tim": 90, "s2m2": 800}
 _SIZE = {"tim": 84, "s2m2": 80}
@@ -35,10 +35,14 @@ class Settings:
         if arch not in NETWORKS:
             raise unknown_name("network", arch, NETWORKS)
         if size is not None and size not in SIZES:
-            raise InputError(f"--size must be from {SIZES[0]} to {SIZES[-1]} pixels, not {size}.")
-        for flag, value, least in (("--epochs", epochs, 0), ("--batch-size", batch_size, 2)):
-            if value is not None and value < least:
-                raise InputError(f"{flag} must be {least} or more, not {value}.")
+            advice = Remedy("Give a {size} from {0} to {1}.", SIZES[0], SIZES[-1])
+            raise InputError(f"Cannot train on images of {size} pixels.", advice)
+        if epochs is not None and epochs < 0:
+            advice = Remedy("Give 0 or more as {epochs}.")
+            raise InputError(f"Cannot train for {epochs} epochs.", advice)
+        if batch_size is not None and batch_size < 2:
+            advice = Remedy("Give 2 or more as {batch_size}.")
+            raise InputError(f"Cannot train on batches of {batch_size}.", advice)
         usual_batch = 16 if recipe == "s2m2" else 128 if arch.startswith("wrn") else 256
         return cls(
             "wrn28-10-s2m2" if (arch, recipe) == ("wrn28-10", "s2m2") else arch,

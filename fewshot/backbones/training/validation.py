@@ -8,7 +8,7 @@ from fewshot.backbones.framing import normalised
 from fewshot.backbones.networks import Network
 from fewshot.backbones.training.pictures import Pictures
 from fewshot.devices import mixed_precision
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 _TASKS, _WAYS, _QUERIES = 500, 5, 15
 
@@ -21,7 +21,9 @@ class Validation:
         members = [np.flatnonzero(labels == each) for each in range(len(pictures.classes))]
         members = [rows for rows in members if len(rows) > 1]
         if len(members) < 2:
-            raise InputError(f"{name} needs two classes of two images to validate on. Add images.")
+            raise InputError(
+                f"{name} needs two classes of two images to validate on.", "Add images."
+            )
         random, ways = np.random.default_rng(0), min(_WAYS, len(members))
         # A small class repeats its queries, so that every class weighs the same.
         self._rows = np.empty((_TASKS, ways, 1 + _QUERIES), np.int64)

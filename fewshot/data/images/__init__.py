@@ -13,7 +13,7 @@ from fewshot.data.images.lists import read_csv_list, read_json_list
 from fewshot.data.images.public import public_layout
 from fewshot.data.images.shards import is_shard, shard_layout
 from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 __all__ = ["Images", "Item", "find_images", "find_unlabelled"]
 _CUB_CLASS = re.compile(r"\d{3}\.\D")
@@ -32,7 +32,9 @@ def find_images(
         return pick_listed(source, [load() for load in layout.values()], classes)
     images = pick_split(source, layout, split or (len(layout) > 1 and if_several) or None)
     if not images.classes:
-        raise InputError(f"{source} has no labelled image. Give every image a class, or a `label`.")
+        raise InputError(
+            f"{source} has no labelled image.", "Give every image a class, or a `label`."
+        )
     return pick_listed(source, [images], classes) if classes else images
 
 
@@ -46,7 +48,7 @@ def find_unlabelled(source: Path) -> Images:
     source.stat()
     paths = [*filter(may_be_image, files_under(source))] if source.is_dir() else [source]
     if not paths:
-        raise InputError(f"{source} holds no images. Check the path.")
+        raise InputError(f"{source} holds no images.", "Check the path.")
     return Images.of(str(source), [Item(str(path), "", path) for path in paths])
 
 
@@ -68,14 +70,14 @@ def _layout(source: str) -> Layout:
         return _folder_layout(root)
     paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))
     if not paths:
-        raise InputError(f"{source}: no such folder or file. Check the path.")
+        raise InputError(f"{source}: no such folder or file.", "Check the path.")
     if all(map(is_shard, paths)):
         return shard_layout(f"{paths[0].resolve().parent.name}/{root.name}", paths)
     if len(paths) == 1 and (read := _reader(paths[0])):
         return {split_named_in(paths[0]): partial(read, paths[0])}
     raise InputError(
-        f"{next(path for path in paths if not is_shard(path))} is not a set of images. Give a "
-        "folder of class folders, Parquet shards, or one CSV, JSON or array file."
+        f"{next(path for path in paths if not is_shard(path))} is not a set of images.",
+        "Give a folder of class folders, Parquet shards, or one CSV, JSON or array file.",
     )
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from fewshot.data.images.listing import Content, Images, Item
-from gaussianize.errors import DataWarning
-from gaussianize.progress import task
+from gaussianize.plumbing.errors import DataWarning
+from gaussianize.plumbing.progress import task
 
 Prepared = TypeVar("Prepared")
 # Left to itself, Pillow would also hand PostScript files to Ghostscript, which runs them.

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fewshot.data.images.listing import ROLES, Images, Item, Layout
-from gaussianize.errors import DataWarning, InputError, counted
+from gaussianize.plumbing.errors import DataWarning, InputError, counted
 
 # Anything else is tried as an image, so that an unknown format is reported rather than lost.
 _STRAYS = {".db", ".ini", ".txt", ".md", ".json", ".xml", ".csv", ".aae", ".xmp", ".parquet"}
@@ -42,8 +42,8 @@ def folder_layout(root: Path, files: list[Path]) -> Layout:
     tops = {parts[0] for parts in paths if len(parts) > 1}
     if not tops:
         raise InputError(
-            f"{root} has no images in class folders. Put each class's images in a folder of its "
-            f"own, as in {root / 'cats' / '1.jpg'}."
+            f"{root} has no images in class folders.",
+            f"Put each class's images in a folder of its own, as in {root / 'cats' / '1.jpg'}.",
         )
     # A folder named "train" is a split only if it holds folders. Otherwise it holds trains.
     splits = {parts[0] for parts in paths if len(parts) > 2 and parts[0].lower() in ROLES}

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path, PureWindowsPath
 
 from fewshot.data.images.listing import Images, Item
-from gaussianize.errors import DataWarning, InputError, counted
+from gaussianize.plumbing.errors import DataWarning, InputError, counted
 from gaussianize.tables.delimited import text_rows
 
 _IMAGE_NAME = re.compile(r".+\.(jpe?g|png|webp|tiff?|bmp|gif|ppm|pgm|avif|jp2)", re.I)
@@ -19,7 +19,7 @@ def read_csv_list(path: Path) -> Images:
     rows = [[cell.strip() for cell in row] for row in text_rows(path)]
     first = next((at for at, row in enumerate(rows) if any(map(_IMAGE_NAME.fullmatch, row))), None)
     if first is None:
-        raise InputError(f"{path} names no image. Write each row as filename,label.")
+        raise InputError(f"{path} names no image.", "Write each row as filename,label.")
     name_at = next(at for at, cell in enumerate(rows[first]) if _IMAGE_NAME.fullmatch(cell))
     label_at = _label_column(path, rows[:first], rows[first], name_at)
     listed = []
@@ -27,9 +27,9 @@ def read_csv_list(path: Path) -> Images:
         if not any(row):
             continue
         if len(row) <= max(name_at, label_at) or not (row[name_at] and row[label_at]):
-            raise InputError(f"{path}: row {number} lacks its file name or its label. Mend it.")
+            raise InputError(f"{path}: row {number} lacks its file name or its label.", "Mend it.")
         if any(row[len(rows[first]) :]):
-            raise InputError(f"{path}: row {number} has extra fields. Put its label in quotes.")
+            raise InputError(f"{path}: row {number} has extra fields.", "Put its label in quotes.")
         listed.append((row[name_at], row[label_at]))
     return _located(path, listed)
 
@@ -39,7 +39,7 @@ def _label_column(path: Path, above: list[list[str]], first: list[str], name_at:
     named = [at for at, cell in enumerate(header) if _LABEL_NAME.fullmatch(cell)]
     others = named or [at for at, cell in enumerate(first) if cell and at != name_at]
     if len(others) != 1:
-        raise InputError(f"{path} has no single column of labels. Head it with filename,label.")
+        raise InputError(f"{path} has no single column of labels.", "Head it with filename,label.")
     return others[0]
 
 
@@ -51,8 +51,8 @@ def read_json_list(path: Path) -> Images:
         listed = [(str(name), str(classes[label])) for name, label in pairs]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(
-            f"{path} is not a list of images ({error!r:.200}). It needs `label_names`, and "
-            "`image_names` and `image_labels` of equal length."
+            f"{path} is not a list of images ({error!r:.200}).",
+            "It needs `label_names`, and `image_names` and `image_labels` of equal length.",
         ) from None
     return _located(path, listed)
 
@@ -73,7 +73,9 @@ def _located(path: Path, listed: Sequence[tuple[str, str]]) -> Images:
             break
     else:
         example = f", such as {listed[0][0]!r}" if listed else ""
-        raise InputError(f"Cannot find the images in {path}{example}. Put them in {folders[0]}.")
+        raise InputError(
+            f"Cannot find the images in {path}{example}.", f"Put them in {folders[0]}."
+        )
     items = {(at, label): None for at, (_, label) in zip(paths, listed, strict=True)}
     if repeats := len(listed) - len(items):
         message = f"{path}: left out {counted(repeats, 'repeated row')}."

@@ -8,7 +8,7 @@ import torch
 
 from fewshot.data.images.listing import Images, Item, Layout
 from fewshot.data.images.splitting import by_turns
-from gaussianize.errors import InputError, unknown_name
+from gaussianize.plumbing.errors import InputError, unknown_name
 
 _VALIDATION_ALPHABETS = 5
 
@@ -21,7 +21,7 @@ def public_layout(name: str) -> Layout:
         return layout(root)
     except (OSError, RuntimeError) as error:
         raise InputError(
-            f"Cannot download {name} to {root}: {error}. Check the network connection."
+            f"Cannot download {name} to {root}: {error}.", "Check the network connection."
         ) from None
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fewshot.data.images.listing import Images, Item, Layout, split_named_in
-from gaussianize.errors import InputError, some_of
+from gaussianize.plumbing.errors import InputError, some_of
 
 
 def is_shard(path: Path) -> bool:
@@ -41,7 +41,9 @@ def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
     except (InputError, FileNotFoundError):
         raise
     except (pa.ArrowException, OSError, ValueError, IndexError, AttributeError) as error:
-        raise InputError(f"{path} is truncated or not Parquet ({error}). Copy it again.") from None
+        raise InputError(
+            f"{path} is truncated or not Parquet ({error}).", "Copy it again."
+        ) from None
 
 
 def _labels(path: Path) -> list[str | None]:

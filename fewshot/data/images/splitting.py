@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from fewshot.data.images.listing import ROLES, Images, Layout
-from gaussianize.errors import InputError, counted, some_of, unknown_name
+from gaussianize.plumbing.errors import InputError, Remedy, counted, some_of, unknown_name
 from gaussianize.tables.delimited import text_lines
 
 
@@ -22,20 +22,21 @@ def pick_split(source: str, layout: Layout, split: str | None) -> Images:
     if split is None:
         if len(layout) > 1:
             raise InputError(
-                f"{source} holds several splits ({some_of(name or 'unnamed' for name in layout)}), "
-                "which are never merged. Pick one with --split."
+                f"{source} holds several splits "
+                f"({some_of(name or 'unnamed' for name in layout)}), which are never merged.",
+                Remedy("Pick one with {split}."),
             )
         return next(iter(layout.values()))()
     if not named:
         raise InputError(
-            f"{source} has no splits, so none named {split!r}. Drop --split, or list the classes "
-            "that you want with --classes."
+            f"{source} has no splits, so none named {split!r}.",
+            Remedy("Drop {split}, or list the classes that you want with {classes}."),
         )
     same = [name for name in named if name.lower() == split.lower()]
     role = ROLES.get(split.lower(), "")
     found = same or [name for name in named if ROLES.get(name.lower()) == role]
     if len(found) != 1:
-        raise InputError(f"{source}: {unknown_name('split', split, named)}")
+        raise unknown_name("split", split, named, source)
     images = layout[found[0]]()
     for other in named:
         if {role, ROLES.get(other.lower())} == {"base", "novel"}:
@@ -52,7 +53,8 @@ def refuse_overlap(both: str, first: Iterable[str], second: Iterable[str], remed
     if shared := sorted(set(first) & set(second)):
         raise InputError(
             f"{both} share {counted(len(shared), 'class')} ({some_of(shared, 3)}). Few-shot "
-            f"accuracy means nothing on classes that were trained on. {remedy}"
+            f"accuracy means nothing on classes that were trained on.",
+            remedy,
         )
 
 
@@ -60,7 +62,7 @@ def pick_listed(source: str, candidates: list[Images], class_list: Path) -> Imag
     """The listed classes, from the one candidate that holds them all."""
     lines = [line for line in text_lines(class_list) if line and not line.startswith("#")]
     if not lines:
-        raise InputError(f"{class_list} names no class. Write one name on each line.")
+        raise InputError(f"{class_list} names no class.", "Write one name on each line.")
     holders = []
     for images in candidates:
         own = _spellings(images)
@@ -71,10 +73,10 @@ def pick_listed(source: str, candidates: list[Images], class_list: Path) -> Imag
     known = [name for images in candidates for name in images.classes]
     folded = set(map(_folded, known))
     if unknown := [name for name in lines if _folded(name) not in folded]:
-        raise InputError(f"{class_list}: {unknown_name(f'class of {source}', unknown[0], known)}")
+        raise unknown_name(f"class of {source}", unknown[0], known, class_list)
     raise InputError(
-        f"The classes in {class_list} lie in several splits of {source}, which are never merged. "
-        "Pick one with --split."
+        f"The classes in {class_list} lie in several splits of {source}, which are never merged.",
+        Remedy("Pick one with {split}."),
     )
 
 

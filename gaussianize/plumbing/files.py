@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 
 @contextmanager
@@ -17,14 +17,14 @@ def whole_file(target: str | os.PathLike[str]) -> Iterator[Path]:
     """
     path = Path(target).resolve()
     if path.exists() and not path.is_file():
-        raise InputError(f"{target} is a folder or a device. Give the name of a file to write.")
+        raise InputError(f"{target} is a folder or a device.", "Give the name of a file to write.")
     scratch = path.with_name(f".{uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
     except OSError as error:
         raise InputError(
-            f"Cannot write {target}: {error.strerror}. Choose another place."
+            f"Cannot write {target}: {error.strerror}.", "Choose another place."
         ) from None
     # An existing file keeps its permissions, whatever the library that writes the new one does.
     mode = (path if path.exists() else scratch).stat().st_mode
@@ -48,7 +48,7 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
             continue
         exist = output.exists() and other.exists()
         if output.samefile(other) if exist else output.resolve() == other.resolve():
-            raise InputError(f"Writing {output} would overwrite {other}. Choose another name.")
+            raise InputError(f"Writing {output} would overwrite {other}.", "Choose another name.")
 
 
 def require_writable(target: Path) -> None:

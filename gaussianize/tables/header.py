@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from gaussianize.errors import DataWarning, InputError, counted
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, counted
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.spelling import is_blank, is_missing, is_number
 
@@ -81,16 +81,20 @@ def unique_names(header: Row) -> list[str]:
 def _header_row(source: str, sample: list[Row], given: int | None) -> int:
     filled = [index for index, row in enumerate(sample) if not all(map(is_blank, row))]
     if not filled:
-        raise InputError(f"{source} is empty. Save the table again.")
+        raise InputError(f"{source} is empty.", "Save the table again.")
     if given is not None:
         if not 0 <= given <= len(sample):
-            raise InputError(f"--header-row is {given}, but {source} has no such row.")
+            raise InputError(f"{source} has no such row as {given}.", Remedy("Check {header_row}."))
         return given
     found = find_header(sample)
     if found is None:
         raise InputError(
-            f"{source}: row {filled[0] + 1} looks like data, not column names. Pass --header-row "
-            f"{filled[0] + 1} if it does name the columns, or --header-row 0 if no row does."
+            f"{source}: row {filled[0] + 1} looks like data, not column names.",
+            Remedy(
+                "Pass {header_row} {0} if it does name the columns, or {header_row} 0 if no row "
+                "does.",
+                filled[0] + 1,
+            ),
         )
     if found > filled[0]:
         message = f"{source}: took row {found + 1} as the header, and left out the rows above it."
@@ -108,9 +112,12 @@ def _full_rows(
         if len(row) > width:
             if not all(map(is_blank, row[width:])):
                 raise InputError(
-                    f"{source}: row {number} has {len(row)} fields, but the header has {width}. "
-                    "Quote any text that holds the separator, or pass --separator, --header-row "
-                    f"or --skip-rows {number}."
+                    f"{source}: row {number} has {len(row)} fields, but the header has {width}.",
+                    Remedy(
+                        "Quote any text that holds the separator, or pass {separator}, "
+                        "{header_row} or {skip_rows} {0}.",
+                        number,
+                    ),
                 )
             row = row[:width]
         elif len(row) < width:
@@ -130,4 +137,7 @@ def _row_numbers(listed: str) -> set[int]:
     try:
         return {int(number) for number in listed.split(",") if number.strip()}
     except ValueError:
-        raise InputError(f"--skip-rows takes row numbers such as 2,155, not {listed!r}.") from None
+        raise InputError(
+            f"Cannot read {listed!r} as row numbers.",
+            Remedy("Give {skip_rows} a list such as 2,155."),
+        ) from None

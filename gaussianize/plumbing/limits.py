@@ -7,7 +7,7 @@ import zipfile
 from openpyxl.utils import column_index_from_string
 from pyarrow import parquet
 
-from gaussianize.errors import InputError
+from gaussianize.plumbing.errors import InputError
 
 TABLE_GIGABYTES, ARRAY_GIGABYTES = 4, 16
 _MOST_SHEET_CELLS = 200_000_000
@@ -16,8 +16,9 @@ _MOST_SHEET_CELLS = 200_000_000
 def require_size(source: object, size: float, gigabytes: int) -> None:
     if size > gigabytes * 1e9:
         raise InputError(
-            f"{source} holds {math.ceil(size / 1e9):,} GB once unpacked, and the limit is "
-            f"{gigabytes} GB. Split it, or keep fewer rows."
+            f"{source} holds {math.ceil(size / 1000000000.0):,} GB once unpacked, and the limit "
+            f"is {gigabytes} GB.",
+            "Split it, or keep fewer rows.",
         )
 
 
@@ -40,6 +41,7 @@ def require_small_sheets(source: str, workbook: zipfile.ZipFile) -> None:
             corner = re.search(r'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"', start)
             if corner and column_index_from_string(corner[1]) * int(corner[2]) > _MOST_SHEET_CELLS:
                 raise InputError(
-                    f"{source} has a sheet that reaches cell {corner[1]}{corner[2]}, and the limit "
-                    f"is {_MOST_SHEET_CELLS:,} cells. Delete the rows and columns beyond the table."
+                    f"{source} has a sheet that reaches cell {corner[1]}{corner[2]}, and the "
+                    f"limit is {_MOST_SHEET_CELLS:,} cells.",
+                    "Delete the rows and columns beyond the table.",
                 )

@@ -75,12 +75,6 @@ def cell_text(value: Any, spec: str = "") -> str:
     return "" if pd.isna(value) else format(value, spec or ",")
 
 
-def lambda_text(row: Mapping[str, Any]) -> str:
-    if pd.isna(row["lambda"]):
-        return ""
-    return f"{row['lambda']:.3g} ({row['lambda_low']:.3g}, {row['lambda_high']:.3g})"
-
-
 def printable(text: str) -> str:
     """Line breaks and terminal codes are shown, not obeyed."""
     return "".join(

@@ -4,11 +4,11 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from gaussianize.tables.render import cell_text, lambda_text
+from gaussianize.plumbing.printing import cell_text
 
 
 def render_page(package: str, template: str, **content: Any) -> str:
-    loader = ChoiceLoader([PackageLoader(package), PackageLoader("gaussianize")])
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader(__package__)])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(number=cell_text, lambda_text=lambda_text)
+    environment.filters.update(number=cell_text)
     return environment.get_template(template).render(**content)

@@ -10,17 +10,17 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
-from gaussianize import progress
-from gaussianize.errors import InputError
+from gaussianize.plumbing import progress
+from gaussianize.plumbing.errors import Explained, InputError, Remedy
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gaussianize.tables.render import View
+    from gaussianize.plumbing.printing import View
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
@@ -70,7 +70,7 @@ def tell(message: str) -> None:
 
 
 def show(records: "pd.DataFrame", view: "View", style: Format) -> None:
-    from gaussianize.tables.render import printable, render
+    from gaussianize.plumbing.printing import printable, render
 
     print(render(records, view, style))
     if style in ("json", "csv"):
@@ -85,7 +85,9 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             stream.reconfigure(errors="backslashreplace")
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = _show_warning
+        warnings.showwarning = lambda message, *origin, **more: tell(
+            f"warning: {_worded(message, app, arguments)}"
+        )
         stack.callback(progress.watcher.reset, progress.watcher.set(_watch))
         # Stopping by an exception lets half-written files be removed.
         earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -98,7 +100,7 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (InputError, CycloptsError) as error:
-            tell(f"error: {error}")
+            tell(f"error: {_worded(error, app, arguments)}")
             return 2
         except MemoryError:
             tell("error: Out of memory. Use fewer rows, images or queries, or a larger machine.")
@@ -113,8 +115,19 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
     return status if isinstance(status, int) else 0
 
 
-def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
-    tell(f"warning: {message}")
+def _worded(message: object, app: App, arguments: Sequence[str] | None) -> str:
+    """With settings spelled as flags. Advice that this command could not follow is left out."""
+    if not (isinstance(message, Explained) and isinstance(message.remedy, Remedy)):
+        return str(message)
+    command = app.parse_commands(arguments)[1][-1]
+    flags = {name for each in command.assemble_argument_collection() for name in each.names}
+    if not flags.issuperset(map(_flag, message.remedy.settings)):
+        return message.cause
+    return f"{message.cause} {message.remedy.spelled(_flag)}"
+
+
+def _flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
 
 
 @contextmanager
