@@ -39,7 +39,7 @@ def plain(images, backbone, device):
 def compare(images, name, device):
     ours, theirs = load_backbone(name), load_backbone(name)
     seconds, results = race(
-        lambda: extract(images, ours, device).features,
+        lambda: extract(images, ours, device),
         lambda: plain(images, theirs, device),
         rounds=2,
     )

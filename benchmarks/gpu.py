@@ -67,7 +67,7 @@ def check_training(folder, device, small):
 def check_extraction(folder, device, small):
     images, trained = find_images(str(folder / "val")), str(folder / "tim")
     here, there = (
-        extract(images, load_backbone(trained), torch.device(each)).features.features
+        extract(images, load_backbone(trained), torch.device(each)).features
         for each in ("cpu", device)
     )
     error = np.linalg.norm(here - there, axis=1) / np.linalg.norm(here, axis=1)

@@ -36,7 +36,11 @@ def tasks_of(data, base, shots, count):
         others = random.choice(np.setdiff1d(data.codes, data.codes[support]), 3, replace=False)
         strangers = random.choice(np.flatnonzero(np.isin(data.codes, others)), 30, replace=False)
         yield (
-            Model(Features(data.features[support], data.labels[support]), whitening),
+            Model(
+                Features(data.features[support], data.labels[support]),
+                base=whitening,
+                whitening=whitening,
+            ),
             query,
             strangers,
         )
@@ -71,7 +75,7 @@ def rejection(data, base, count):
         kept, guarded = (label(model, data, rows, reject) for reject in (False, True))
         centres = normalize(model.examples.features).reshape(5, 5, -1).mean(1)
         scores = [
-            model.labeller(together=True, open_set=True).belonging(data.features[rows]),
+            model.belonging(Features(data.features[rows]), together=True),
             kept["probability"],
             -pairwise_distances(normalize(data.features[rows]), centres).min(1),
         ]

@@ -14,8 +14,8 @@ import torch
 from benchmarks.measuring import DATA, header, race, row
 from fewshot import load_features
 from fewshot.devices import resolve_device
+from fewshot.evaluation.accuracy import chunk_size, episodes_of
 from fewshot.evaluation.protocols import Protocol, draw_tasks
-from fewshot.evaluation.running import chunk_size, episodes_of
 from fewshot.evaluation.splits import Splits
 from fewshot.methods import METHODS
 from tests.fewshot import plain

@@ -16,16 +16,37 @@ Classify = Callable[["Episodes"], Scores]
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """Queries are shuffled, and their labels are not here. Labels run from 0 to `ways` - 1."""
+    """A batch of few-shot tasks. The queries are shuffled, and their labels are not here.
+
+    Attributes
+    ----------
+    support : tensor of shape [episode, support, dim]
+        The features of the labelled examples.
+    support_labels : tensor of shape [episode, support]
+        Their classes, from 0 to `ways` - 1.
+    query : tensor of shape [episode, query, dim]
+        The features of the items to classify.
+    seeds : tensor of shape [episode]
+        For methods that draw, so that an episode's result does not depend on its batch.
+    ways : int
+        The number of classes in each episode.
+    shares : tensor of shape [episode, way], or None
+        The true class shares of the queries. Only a method that is marked as an oracle gets them.
+
+    Examples
+    --------
+    >>> support, labels = torch.tensor([[[0.0], [2.0], [9.0]]]), torch.tensor([[0, 0, 1]])
+    >>> episodes = Episodes(support, labels, torch.tensor([[[8.0]]]), torch.tensor([0]), ways=2)
+    >>> episodes.class_means().tolist()
+    [[[1.0], [9.0]]]
+    """
 
     support: Float[Tensor, "episode support dim"]
     support_labels: Int[Tensor, "episode support"]
     query: Float[Tensor, "episode query dim"]
     seeds: Int[Tensor, " episode"]
-    """For methods that draw, so that an episode's result does not depend on its batch."""
     ways: int
     shares: Float[Tensor, "episode way"] | None = None
-    """The true class shares of the queries. Only a method that is marked as an oracle gets them."""
 
     def __len__(self) -> int:
         return len(self.support)

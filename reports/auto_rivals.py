@@ -59,9 +59,9 @@ class Ablated(Auto):
         classify = super().prepare(replace(base, features=_hardened(base.features)))
         return lambda episodes: classify(episodes.map(_hardened))
 
-    def logits(self, points, one_hot, constants, **options):
+    def logits(self, points, one_hot, constants):
         changed = constants._replace(**_SWITCHED_OFF.get(self.without, {}))
-        return super().logits(points, one_hot, changed, **options)
+        return super().logits(points, one_hot, changed)
 
 
 @dataclass(frozen=True)

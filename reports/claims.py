@@ -13,9 +13,9 @@ import pandas as pd
 from scipy import stats
 
 from fewshot.evaluation.statistics import half_interval, paired_comparisons
+from fewshot.experiments.results import read_results
 from fewshot.reporting.grid_tables import Captioned, quoted_table
 from fewshot.reporting.report import markdown
-from fewshot.reporting.saved import read_results
 from fewshot.reporting.tables import interval_text
 from gaussianize import compare
 from gaussianize.plumbing.files import write_text

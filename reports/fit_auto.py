@@ -2,7 +2,7 @@
 
 python -m reports.fit_auto --features VAL BASE [--features VAL BASE ...]
 
-It prints the two definitions that end fewshot/methods/auto_constants.py.
+It prints the two definitions in fewshot/methods/auto.py.
 """
 
 import argparse
@@ -12,11 +12,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from fewshot import load_features
+from fewshot.evaluation.accuracy import episodes_of
 from fewshot.evaluation.protocols import Protocol, draw_tasks
-from fewshot.evaluation.running import episodes_of
 from fewshot.evaluation.splits import Splits
-from fewshot.methods.auto import Auto
-from fewshot.methods.auto_constants import WITH_BASE, WITHOUT_BASE, Constants
+from fewshot.methods.auto import WITH_BASE, WITHOUT_BASE, Auto, Constants, OpenSetAuto
 from fewshot.solvers.whitening import Whitening, unit_coordinates
 
 # Ways, shots, queries, how many of the classes have no support, and the weight in the loss.
@@ -64,8 +63,8 @@ def fitted(start, pools, steps):
         optimiser.zero_grad()
         for points, one_hot, truth, open_set, weight in pools:
             rows = torch.randint(POOL, (POINTS_A_STEP // points.shape[1],))
-            constants = Constants(*logs.exp())
-            logits = Auto().logits(points[rows], one_hot[rows], constants, open_set=open_set)
+            constants, method = Constants(*logs.exp()), OpenSetAuto() if open_set else Auto()
+            logits = method.logits(points[rows], one_hot[rows], constants)
             (weight * cross_entropy(logits, truth[rows])).backward()
         optimiser.step()
     return Constants(*(float(f"{value:.2g}") for value in logs.exp().tolist()))

@@ -1,7 +1,6 @@
 """Running a backbone over images, a batch at a time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,12 +19,7 @@ from gaussianize.plumbing.errors import InputError
 _BATCH = {"cpu": 8, "cuda": 256}
 
 
-class Extracted(NamedTuple):
-    features: Features
-    names: list[str]
-
-
-def extract(images: Images, backbone: Backbone, device: torch.device) -> Extracted:
+def extract(images: Images, backbone: Backbone, device: torch.device) -> Features:
     """The features of every image that can be read. Each other one is named in a warning."""
     features = np.empty((0, 0), np.float32)
     names: list[str] = []
@@ -40,9 +34,12 @@ def extract(images: Images, backbone: Backbone, device: torch.device) -> Extract
         raise InputError(f"{images.name} has no image that can be read.", "Use JPEG or PNG.")
     seen = THESE_CLASSES if backbone.base_classes & set(labels) else backbone.pretrained_on
     provenance = Provenance(backbone.name, backbone.preprocessing, seen, images.name)
-    return Extracted(
-        Features(features[: len(names)], np.array(labels), name=images.name, provenance=provenance),
-        names,
+    return Features(
+        features[: len(names)],
+        np.array(labels),
+        name=images.name,
+        provenance=provenance,
+        item_names=names,
     )
 
 

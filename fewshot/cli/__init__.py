@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fewshot import _advice
 from fewshot.cli import eval, extract, fit, methods, predict, report, run, train
+from fewshot.extras import advice_for
 from gaussianize.plumbing.commands import new_app, tell
 from gaussianize.plumbing.commands import run as run_app
 
@@ -22,5 +22,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return run_app(app, arguments)
     except ModuleNotFoundError as error:
-        tell(f"error: {_advice(error)}")
+        tell(f"error: {advice_for(error)}")
         return 2

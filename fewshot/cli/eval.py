@@ -71,8 +71,8 @@ def evaluate(
     format
         How to print the table.
     """
-    from fewshot.evaluation.comparison import evaluate
-    from fewshot.evaluation.results import FILE_NAME
+    from fewshot.experiments.comparison import evaluate
+    from fewshot.experiments.results import FILE_NAME
     from fewshot.reporting.tables import accuracy_view
 
     table = evaluate(
@@ -105,7 +105,7 @@ def _whole_numbers(flag: str, text: str) -> list[int]:
 
 
 def _options(settings: list[str]) -> dict[str, dict[str, Any]]:
-    from fewshot.evaluation.contenders import canonical
+    from fewshot.contenders import canonical
 
     options: dict[str, dict[str, Any]] = {}
     for setting in settings:

@@ -59,7 +59,7 @@ def extract(
         if role == "novel":
             both = f"The novel images and those that {backbone} was trained on"
             refuse_overlap(both, found.classes, network.base_classes, "Train without them.")
-        features, _ = extraction.extract(found, network, where)
+        features = extraction.extract(found, network, where)
         write_features(features, scratch)
     if role != "base" and (leak := pretraining_leak(features)):
         tell(f"warning: {leak}")

@@ -43,6 +43,7 @@ def fit(
     from fewshot.data.feature_files import load_features
     from fewshot.devices import resolve_device
     from fewshot.labelling.model import Model
+    from fewshot.labelling.model_files import write_model
     from fewshot.labelling.review import review
     from fewshot.labelling.sources import read_labelled
     from fewshot.reporting.labels import review_view
@@ -50,12 +51,12 @@ def fit(
     refuse_overwriting(output, Path(labelled), base, Path(backbone) if backbone else None)
     require_writable(output)
     others = load_features(base) if base else None
-    examples, source = read_labelled(labelled, split, backbone, resolve_device(device))
-    if examples.images:
-        refuse_overwriting(output, *(Path(str(name)) for name in examples.names))
-    model = Model.fit(examples.features, others, source)
-    reviewed = review(model, examples.names)
-    model.save(output)
+    (examples, images), source = read_labelled(labelled, split, backbone, resolve_device(device))
+    if images:
+        refuse_overwriting(output, *map(Path, examples.item_names or ()))
+    model = Model.fit(examples, others, backbone=source)
+    reviewed = review(model)
+    write_model(model, output)
     show(reviewed.classes, review_view(reviewed), format)
-    sizes = counted(len(examples.names), "example"), counted(len(reviewed.classes), "class")
+    sizes = counted(len(examples.features), "example"), counted(len(reviewed.classes), "class")
     tell(f"Wrote {output}: {sizes[0]} in {sizes[1]}.")

@@ -11,6 +11,43 @@ def methods(*, format: Format = "table") -> None:
     format
         How to print the table.
     """
-    from fewshot.reporting.tables import methods_table
+    import pandas as pd
 
-    show(*methods_table(), format)
+    from fewshot.contenders import gather_contenders
+    from fewshot.methods import METHODS
+    from gaussianize.plumbing.printing import View
+
+    records = [
+        {
+            "method": each.name,
+            **{trait: each.trait(trait) for trait in ("paper", "transductive", "assumes_balance")},
+            **{trait: each.trait(trait) for trait in ("needs_base", "transform")},
+            "options": " ".join(
+                f"{name}={_typed(value)}" for name, value in each.options().items()
+            ),
+            "tuned_on_val": " ".join(each.tunable()),
+        }
+        for each in gather_contenders(list(METHODS), {})
+    ]
+    table = pd.DataFrame(records)
+
+    def ticks(trait: str) -> list[str]:
+        return ["yes" if value else "no" for value in table[trait]]
+
+    cells = {
+        **{name: list(table[name]) for name in ("method", "paper")},
+        "transductive": ticks("transductive"),
+        "assumes balance": ticks("assumes_balance"),
+        **{name: list(table[name]) for name in ("transform", "options")},
+    }
+    notes = [
+        ["Needs --base."] * row["needs_base"]
+        + [f"--val tunes: {row['tuned_on_val']}."] * bool(row["tuned_on_val"])
+        for row in records
+    ]
+    show(table, View(cells, [], notes, ["Set an option with --set METHOD.OPTION=VALUE."]), format)
+
+
+def _typed(value: object) -> str:
+    """As `--set` takes it."""
+    return "null" if value is None else str(value).lower()

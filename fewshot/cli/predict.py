@@ -47,8 +47,8 @@ def predict(
         How to print the labels. By default a table, or nothing if there is -o.
     """
     from fewshot.devices import resolve_device
-    from fewshot.labelling.labeller import require_coverage
-    from fewshot.labelling.model import Model
+    from fewshot.labelling.calibration import require_coverage
+    from fewshot.labelling.model_files import read_model
     from fewshot.labelling.sources import read_unlabelled
     from fewshot.reporting.labels import labels_view, require_label_file, write_labels
 
@@ -57,13 +57,13 @@ def predict(
         require_label_file(output)
         refuse_overwriting(output, model, unlabelled)
         require_writable(output)
-    fitted = Model.load(model)
-    items = read_unlabelled(unlabelled, fitted, backbone, resolve_device(device))
-    table = fitted.label(items.features, coverage=coverage, reject=reject, together=not independent)
-    table.insert(0, "item", list(items.names))
+    fitted = read_model(model)
+    items, images = read_unlabelled(unlabelled, fitted, backbone, resolve_device(device))
+    table = fitted.label(items, coverage=coverage, reject=reject, together=not independent)
+    table.insert(0, "item", items.item_names or range(len(table)))
     if format or not output:
         show(table, labels_view(table), format or "table")
     if output:
-        write_labels(output, table, items.images, coverage)
+        write_labels(output, table, images, coverage)
         rejected = f", {table['label'].isna().sum():,} of them rejected" * reject
         tell(f"Wrote {output}: {counted(len(table), 'item')}{rejected}.")

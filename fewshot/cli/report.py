@@ -18,8 +18,8 @@ def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) 
     output
         The folder to write to.
     """
+    from fewshot.experiments.results import read_results
     from fewshot.reporting.report import PAGE, write_report
-    from fewshot.reporting.saved import read_results
 
     write_report(*read_results(results), output)
     tell(f"Wrote {output / PAGE}, with its tables and figures beside it.")

@@ -35,11 +35,16 @@ def run(
     device
         Where to compute.
     """
-    from fewshot.evaluation.results import FILE_NAME
-    from fewshot.experiments.definition import read_experiment
+    from fewshot.experiments.cache import CellCache
+    from fewshot.experiments.files import read_experiment
+    from fewshot.experiments.results import EXPERIMENT, FILE_NAME, require_room, write_experiment
     from fewshot.experiments.running import run_experiment
 
-    tally = run_experiment(read_experiment(experiment, data or []), output, device, scheduler)
+    specification = read_experiment(experiment, data or [])
+    require_room(output, EXPERIMENT)
+    results = run_experiment(specification, device, CellCache(output), scheduler)
+    write_experiment(output, results)
+    tally = results.tally
     tell(
         f"Wrote {output / FILE_NAME}: {counted(tally.computed, 'cell')} computed, {tally.kept:,} "
         f"kept, {tally.failed:,} failed. `fewshot report` makes the tables and figures."

@@ -21,7 +21,16 @@ _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_fe
 
 
 def load_features(path: str | os.PathLike[str]) -> Features:
-    """Read safetensors, .npz, the field's pickles, HDF5, Parquet or CSV. No file's code runs."""
+    """Read safetensors, .npz, the field's pickles, HDF5, Parquet or CSV. No file's code runs.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/birds.npz", features=np.eye(2), labels=["wren", "robin"])
+    ...     load_features(f"{folder}/birds.npz").classes
+    ['wren', 'robin']
+    """
     return _load(Path(path), True)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +16,14 @@ from safetensors.numpy import save_file
 
 from gaussianize.plumbing.errors import InputError, counted, newer_version
 
+Matrix = NDArray[np.float32]
+Indices = NDArray[np.int64]
 FORMAT = "fewshot-features"
 VERSION = 1
 # Methods square their features in float32.
 _LARGEST = 1e15
+# safetensors allows a header 100 MB, and escaping can double a text.
+_LONGEST_METADATA = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,34 @@ class Provenance:
 
 
 class Features:
-    """`features` is [image, dim] in float32. `labels`, text or integers, may be None."""
+    """A feature vector for each item, such as a backbone gives for each image.
+
+    Parameters
+    ----------
+    features : array of shape [item, dim]
+        Finite numbers. They are kept in float32.
+    labels : array of shape [item], optional
+        Each item's class, as text or an integer.
+    name : str
+        What messages call this set.
+    provenance : optional
+        The backbone and the preprocessing, as `fewshot extract` records them.
+    item_names : list of str, optional
+        What each row was made from, such as a photo's path.
+
+    Attributes
+    ----------
+    classes : list of str
+        In the order in which they first appear.
+    codes : array of shape [item]
+        Each item's place in `classes`.
+
+    Examples
+    --------
+    >>> birds = Features([[0.1, 2.0], [0.9, 0.3], [0.2, 1.8]], ["wren", "robin", "wren"])
+    >>> birds.classes, birds.codes.tolist()
+    (['wren', 'robin'], [0, 1, 0])
+    """
 
     def __init__(
         self,
@@ -42,16 +74,24 @@ class Features:
         *,
         name: str = "the features",
         provenance: Provenance | None = None,
+        item_names: Sequence[str] | None = None,
     ) -> None:
         self.name, self.provenance = name, provenance or Provenance()
         self.features = self._checked_features(features)
         self.labels = None if labels is None else self._checked_labels(np.asarray(labels))
+        self.item_names = None if item_names is None else [str(each) for each in item_names]
+        if self.item_names is not None and len(self.item_names) != len(self.features):
+            raise InputError(
+                f"{name} has {counted(len(self.features), 'row')} of features, but "
+                f"{counted(len(self.item_names), 'item name')}.",
+                "Give each row one name.",
+            )
 
     def __repr__(self) -> str:
         return f"Features({self.name!r}: {len(self.features):,} x {self.features.shape[1]:,})"
 
     @property
-    def codes(self) -> NDArray[np.int64]:
+    def codes(self) -> Indices:
         """Classes numbered as they first appear, so that their names cannot affect a result."""
         return self._factorized[0]
 
@@ -60,7 +100,7 @@ class Features:
         return self._factorized[1]
 
     @cached_property
-    def _factorized(self) -> tuple[NDArray[np.int64], list[str]]:
+    def _factorized(self) -> tuple[Indices, list[str]]:
         if self.labels is None:
             raise InputError(
                 f"{self.name} has no labels.", "Save them beside the features as `labels`."
@@ -79,7 +119,14 @@ class Features:
         digest.update(self.codes.data)
         return digest.hexdigest()
 
-    def _checked_features(self, given: ArrayLike) -> NDArray[np.float32]:
+    def require_width_of(self, other: "Features") -> None:
+        if (own := self.features.shape[1]) != (width := other.features.shape[1]):
+            raise InputError(
+                f"{self.name} has {own} dimensions, but {other.name} has {width}.",
+                "Extract both with the same backbone.",
+            )
+
+    def _checked_features(self, given: ArrayLike) -> Matrix:
         try:
             array = np.asarray(given)
             array = np.asarray(array.tolist()) if array.dtype == object else array
@@ -144,8 +191,13 @@ def write_features(features: Features, path: Path) -> None:
         **asdict(features.provenance),
         "preprocessing": json.dumps(features.provenance.preprocessing),
     }
+    tensors: dict[str, NDArray[Any]] = {"features": features.features, "labels": features.codes}
+    if len(names := json.dumps(features.item_names)) <= _LONGEST_METADATA:
+        metadata["item_names"] = names
+    else:
+        tensors["item_names"] = np.frombuffer(names.encode(), np.uint8)
     try:
-        save_file({"features": features.features, "labels": features.codes}, path, metadata)
+        save_file(tensors, path, metadata)
     except SafetensorError as error:
         raise OSError(f"Cannot write the features: {error}") from None
 
@@ -161,8 +213,10 @@ def read_features(path: Path) -> Features:
             raise InputError(f"{path} holds no `features`.", "Write it with `fewshot extract`.")
         features = file.get_tensor("features").float().numpy()
         labels = file.get_tensor("labels").numpy() if "labels" in names else None
-    if metadata.get("format") != FORMAT:
-        return Features(features, labels, name=str(path))
+        if metadata.get("format") != FORMAT:
+            return Features(features, labels, name=str(path))
+        if "item_names" in names:
+            metadata["item_names"] = file.get_tensor("item_names").numpy().tobytes()
     provenance = Provenance(
         metadata["backbone"],
         json.loads(metadata["preprocessing"]),
@@ -170,4 +224,5 @@ def read_features(path: Path) -> Features:
         metadata["images"],
     )
     labels = None if labels is None else np.array(json.loads(metadata["classes"]))[labels]
-    return Features(features, labels, name=str(path), provenance=provenance)
+    items = json.loads(metadata.get("item_names", "null"))
+    return Features(features, labels, name=str(path), provenance=provenance, item_names=items)

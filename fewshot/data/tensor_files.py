@@ -48,10 +48,13 @@ class Format:
             with damage_explained(path, self.noun), safe_open(path, "pt") as file:
                 metadata = dict(file.metadata() or {})
                 if metadata.pop("format", "") == self.name:
-                    if (version := metadata.pop("version")) != str(self.version):
+                    if (version := metadata.pop("version")) not in map(
+                        str, range(1, self.version + 1)
+                    ):
                         raise newer_version(path, self.name, version, self.version)
                     names = file.keys()
                     about = {name: json.loads(text) for name, text in metadata.items()}
+                    about["version"] = int(version)
                     return {name: file.get_tensor(name) for name in names}, about
         raise InputError(f"{path} is not {self.noun}.", self.remedy)
 

@@ -1,1 +1,1 @@
-"""Drawing episodes, running methods on them, and the statistics of the outcome."""
+"""Measuring one method on one protocol: its episodes, its tuning, its accuracy and statistics."""

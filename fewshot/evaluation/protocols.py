@@ -2,15 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fewshot.data.features import Features
-from gaussianize.plumbing.errors import InputError, Remedy, counted
+from fewshot.data.features import Features, Indices
+from gaussianize.plumbing.errors import InputError, Remedy, counted, require_whole
 
-Indices = NDArray[np.int64]
 DIRICHLET_QUERIES_PER_WAY = 15
 MOST_POINTS = 10_000
 MOST_INDICES = 200_000_000
@@ -79,11 +76,6 @@ class Protocol:
         counts = exact.astype(np.int64)
         counts[np.argsort(counts - exact)[: total - counts.sum()]] += 1  # Largest remainders.
         return counts
-
-
-def require_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from gaussianize.samples import Floats
 
+COMPARED = ["difference", "difference_ci95", "p_holm", "verdict", "baseline"]
 _LEVEL = 0.05
 
 
@@ -36,50 +38,34 @@ def against_baseline(
             own, other = accuracies[index], accuracies[rival]
             if rival != index and own is not None and other is not None:
                 differences[index] = own - other
-    fields = ["difference", "difference_ci95", "p_holm", "verdict"]
     compared = pd.DataFrame(
-        paired_comparisons(list(differences.values())), list(differences), fields
+        paired_comparisons(list(differences.values())), list(differences), COMPARED
     )
     return compared.reindex(range(len(rows))).assign(baseline=baseline)
 
 
 def paired_comparisons(differences: Sequence[Floats]) -> list[dict[str, Any]]:
     """Paired t-tests, with Holm's correction over all of them."""
-    records = []
-    for values, p_value in zip(differences, holm([_p_value(d) for d in differences]), strict=True):
-        verdict = (
-            "no clear difference"
-            if p_value >= _LEVEL
-            else "better"
-            if values.mean() > 0
-            else "worse"
-        )
-        records.append(
-            {
-                "difference": values.mean(),
-                "difference_ci95": half_interval(values),
-                "p_holm": p_value,
-                "verdict": verdict,
-            }
-        )
-    return records
-
-
-def holm(p_values: Sequence[float]) -> Floats:
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(
-        np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
-    )
-    return adjusted.clip(max=1)
+    if not differences:
+        return []
+    clear, p_values, *_ = multipletests(list(map(_p_value, differences)), _LEVEL, "holm")
+    return [
+        {
+            "difference": values.mean(),
+            "difference_ci95": half_interval(values),
+            "p_holm": p_value,
+            "verdict": ("better" if values.mean() > 0 else "worse")
+            if is_clear
+            else "no clear difference",
+        }
+        for values, p_value, is_clear in zip(differences, p_values, clear, strict=True)
+    ]
 
 
 def _p_value(differences: Floats) -> float:
     if len(differences) < 2 or not differences.any():
         return 1.0
-    error = stats.sem(differences)
-    return (
-        float(2 * stats.t.sf(abs(differences.mean()) / error, len(differences) - 1))
-        if error
-        else 0.0
-    )
+    # Equal differences, up to rounding, leave the test no variance to divide by.
+    if np.ptp(differences) < 1e-9:
+        return 0.0
+    return float(stats.ttest_1samp(differences, 0).pvalue)

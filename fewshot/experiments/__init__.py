@@ -1,1 +1,1 @@
-"""Grids of comparisons, defined in a file, that resume and can run on a cluster."""
+"""Many cells at once: their specification, running them here or on a cluster, and the results."""

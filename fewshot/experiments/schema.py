@@ -1,59 +1,111 @@
 """The keys of an experiment file, and the type that each takes. docs/experiments.md has more."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from gaussianize.plumbing.errors import InputError, unknown_name
 
 
-class Kind(NamedTuple):
-    text: str
-    types: tuple[type, ...]
-    many: bool = False
-    """A list of them, for which one alone may stand."""
+def _one_or_more(description: str) -> Any:
+    return Field(min_length=1, description=description)
 
 
-_TEXT, _TABLE = Kind("text in quotes", (str,)), Kind("a table", (dict,))
-_FLAG, _WHOLE = Kind("true or false", (bool,)), Kind("a whole number", (int,))
-_TEXTS = Kind('text in quotes, or a list like ["a", "b"]', (str,), True)
-_WHOLES = Kind("a whole number, or a list like [1, 5]", (int,), True)
-
-GRID = {
-    "title": _TEXT,
-    "feature_sets": _TEXTS,
-    "methods": Kind("a list of names or tables", (str, dict), True),
-    "options": _TABLE,
-    "transforms": _TEXTS,
-    "ways": _WHOLES,
-    "shots": _WHOLES,
-    "queries": Kind('15, "dirichlet:2", "20,20,10,10,15" or a list of such', (int, str), True),
-    "episodes": _WHOLE,
-    "seed": _WHOLES,
-    "disjoint": _FLAG,
-    "tune": _FLAG,
-    "baseline": _TEXT,
-    "against": _TEXT,
-    "quoted": _TABLE,
-}
-FILE = {**GRID, "features": _TABLE, "grids": _TABLE}
-FEATURE_SET = {"title": _TEXT, "novel": _TEXT, "base": _TEXT, "val": _TEXT}
-METHOD = {"method": _TEXT, "name": _TEXT, "options": _TABLE, "transform": _TEXT, "tune": _FLAG}
-QUOTED = {"source": _TEXT, "columns": _TEXTS, "rows": _TABLE}
+_LISTED = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Text = Annotated[str, Field(description="text in quotes")]
+Flag = Annotated[bool, Field(description="true or false")]
+Whole = Annotated[int, Field(description="a whole number")]
+Mapped = Annotated[dict[str, Any], Field(description="a table")]
+Texts = Annotated[list[str], _one_or_more('text in quotes, or a list like ["a", "b"]'), _LISTED]
+Wholes = Annotated[list[int], _one_or_more("a whole number, or a list like [1, 5]"), _LISTED]
+Methods = Annotated[list[str | dict[str, Any]], _one_or_more("a list of names or tables"), _LISTED]
+Queries = Annotated[
+    list[int | str], _one_or_more('15, "dirichlet:2", "20,20,10,10,15" or a list of such'), _LISTED
+]
 
 
-def checked(table: Any, schema: Mapping[str, Kind], *required: str) -> dict[str, Any]:
-    """With a list wherever the schema admits one."""
-    if not isinstance(table, dict):
-        raise InputError(f"Expected a table with keys such as {', '.join(schema)}, not {table!r}.")
-    result = {}
-    for key, given in table.items():
-        if key not in schema:
-            raise unknown_name("key", key, schema)
-        kind = schema[key]
-        values = given if kind.many and isinstance(given, list) else [given]
-        if not values or any(type(value) not in kind.types for value in values):
-            raise InputError(f"{key} must be {kind.text}, not {given!r}.")
-        result[key] = values if kind.many else given
-    if missing := [key for key in required if key not in result]:
-        raise InputError(f"The key {missing[0]} is missing.", "Add it.")
-    return result
+class _Table(BaseModel):
+    """Text and lists that are left out are empty."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    @classmethod
+    def read(cls, table: Any) -> Self:
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            # A misspelt key is also a missing one, and the first says more.
+            fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        if not fault["loc"]:
+            keys = ", ".join(cls.model_fields)
+            raise InputError(f"Expected a table with keys such as {keys}, not {table!r}.")
+        key = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            raise unknown_name("key", key, cls.model_fields)
+        if fault["type"] == "missing":
+            raise InputError(f"The key {key} is missing.", "Add it.")
+        raise InputError(f"{key} must be {cls.model_fields[key].description}, not {table[key]!r}.")
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+class Quotation(_Table):
+    source: Text
+    columns: Texts
+    rows: Annotated[
+        dict[str, list[int | float | str]], Field(description="a table of lists of numbers or text")
+    ]
+
+    @classmethod
+    def read(cls, table: Any) -> Self:
+        quoted = super().read(table)
+        for name, values in quoted.rows.items():
+            if len(values) != len(quoted.columns):
+                raise InputError(f"The quoted row {name!r} needs one value for each column.")
+        return quoted
+
+
+class MethodTable(_Table):
+    method: Text
+    name: Text = ""
+    options: Mapped = Field({})
+    transform: Text = ""
+    tune: Flag = True
+
+
+class GridTable(_Table):
+    title: Text = ""
+    feature_sets: Texts = Field([])
+    methods: Methods = Field([])
+    options: Mapped = Field({})
+    transforms: Texts = Field([])
+    ways: Wholes = Field([5])
+    shots: Wholes = Field([1, 5])
+    queries: Queries = Field([15])
+    episodes: Whole = 1000
+    seed: Wholes = Field([0])
+    disjoint: Flag = False
+    tune: Flag = True
+    baseline: Text = ""
+    against: Text = ""
+    quoted: Mapped = Field({})
+
+
+class FeaturesTable(_Table):
+    title: Text = ""
+    novel: Text
+    base: Text = ""
+    val: Text = ""
+
+
+class ExperimentFile(GridTable):
+    """A key of a grid, at the top of the file, is the default for every grid."""
+
+    features: Mapped
+    grids: Mapped = Field({})
+
+
+def is_file_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9_][a-z0-9_-]{0,99}", name))

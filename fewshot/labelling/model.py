@@ -1,50 +1,106 @@
-"""What `fewshot fit` keeps, and the file that it keeps it in."""
+"""A method, its transform and labelled examples. `fewshot fit` and `FewShotClassifier` wrap it."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from fewshot.data.features import Features, Provenance
+from fewshot.contenders import Contender
+from fewshot.data.features import Features, Indices, Matrix
 from fewshot.data.leaks import same_backbone
-from fewshot.data.tensor_files import Format, damage_explained
-from fewshot.evaluation.feature_transforms import FeatureTransform
-from fewshot.labelling.examples import Examples, require_learnable
-from fewshot.labelling.labeller import Labeller
-from fewshot.methods.auto import Auto
+from fewshot.feature_transforms import FeatureTransform
+from fewshot.labelling.calibration import (
+    Calibration,
+    fewest_held_out,
+    known_log_odds,
+    rejection_floor,
+)
+from fewshot.labelling.scoring import Scorer
+from fewshot.methods.auto import Auto, OpenSetAuto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
-from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.errors import DataWarning, InputError, counted, some_of
+from gaussianize.samples import Floats
 
-MODEL = Format("fewshot-model", 1, "a model", "Make one with `fewshot fit`.")
+MOST_EXAMPLES = 20_000
+MOST_CLASSES = 1000
+AUTO = Contender("auto", Auto())
+
+
+def require_learnable(name: str, examples: int, classes: int) -> None:
+    if classes < 2:
+        raise InputError(
+            f"{name} has {counted(classes, 'class')}.", "Give examples of at least two classes."
+        )
+    if examples > MOST_EXAMPLES or classes > MOST_CLASSES:
+        raise InputError(
+            f"{name} has {counted(examples, 'example')} in {counted(classes, 'class')}, and the "
+            f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}.",
+            "Use fewer; with that many, an ordinary classifier will do well.",
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """Items are judged `together`, or each alone. Either form is prepared and calibrated once."""
+
     examples: Features
-    whitening: Whitening | None
+    contender: Contender = AUTO
+    transform: FeatureTransform = field(default_factory=FeatureTransform)
+    base: Any = None
+    """What the method keeps of the base classes."""
+    whitening: Whitening | None = None
+    """What rejection keeps of them. It is always `auto`'s, on untransformed features."""
+    seed: int = 0
     backbone: str = ""
     """What to load for photos: a hub name or a path. The examples' provenance identifies it."""
+    calibrations: dict[bool, Calibration] = field(default_factory=dict)
+    calibrates_on_items: bool = False
+    """A file of version 1 holds no calibration, and gets one among the items that it labels."""
+    _scorers: dict[tuple[bool, bool], Scorer] = field(default_factory=dict, init=False)
 
     @classmethod
-    def fit(cls, examples: Features, base: Features | None, backbone: str = "") -> "Model":
+    def fit(
+        cls,
+        examples: Features,
+        base: Features | None = None,
+        contender: Contender = AUTO,
+        *,
+        seed: int = 0,
+        backbone: str = "",
+    ) -> "Model":
+        contender.require_base(base is not None)
+        if contender.trait("oracle"):
+            raise InputError("An oracle needs the true class shares.", "Choose other options.")
         require_learnable(examples.name, len(examples.features), len(examples.classes))
-        if base is None:
-            return cls(examples, None, backbone)
-        cls(examples, None).require_match(base)
-        features = torch.as_tensor(base.features)
-        classes = Base(features, torch.as_tensor(base.codes), features).classes()
-        return cls(examples, Whitening.within(classes), backbone)
+        if base:
+            cls(examples).require_match(base)
+        transform = FeatureTransform.for_items_to_come(contender.trait("transform"), examples, base)
+        summary = whitening = None
+        if base:
+            summary = contender.summary_of(_as_base(base, transform))
+            # Where the method keeps the very same, it is not worked out twice.
+            if isinstance(summary, Whitening) and transform.name == "none":
+                whitening = summary
+            else:
+                whitening = Whitening.within(_as_base(base, FeatureTransform()).classes())
+        elif contender.trait("centres_on_base") and contender.trait("transductive"):
+            # Rectifying prototypes goes wrong on features that are not centred at all.
+            summary = _as_base(examples, transform)
+        return cls(examples, contender, transform, summary, whitening, seed, backbone)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A prepared method may be a closure, which would not pickle."""
+        return vars(self) | {"_scorers": {}}
 
     def require_match(self, other: Features) -> None:
         self.require_backbone(other.name, other.provenance.backbone)
-        if (width := other.features.shape[1]) != (own := self.examples.features.shape[1]):
-            raise InputError(
-                f"{other.name} has {width} dimensions, but the examples have {own}.",
-                "Extract both with the same backbone.",
-            )
+        other.require_width_of(self.examples)
 
     def require_backbone(self, name: str, backbone: str) -> None:
         if not same_backbone(backbone, own := self.examples.provenance.backbone):
@@ -53,53 +109,132 @@ class Model:
                 "Use the same one, or fit again.",
             )
 
-    def labeller(self, *, together: bool, open_set: bool = False, seed: int = 0) -> Labeller:
-        examples = Examples(self.examples.features, self.examples.codes, seed)
-        classify = Auto(together=together).with_whitening(self.whitening, open_set=open_set)
-        return Labeller(examples, FeatureTransform("none", None), classify, together)
+    def scorer(self, together: bool, *, open_set: bool = False) -> Scorer:
+        if (together, open_set) not in self._scorers:
+            contender, base, transform = self.contender, self.base, self.transform
+            if open_set:
+                contender, base = Contender("auto", OpenSetAuto()), self.whitening
+                transform = FeatureTransform()
+            form = contender if together else contender.for_lone_queries()
+            support, codes = transform(self.examples.features), self.examples.codes
+            self._scorers[together, open_set] = Scorer(
+                form.method.prepare(base),
+                transform,
+                support,
+                codes,
+                self.seed,
+                is_mass=form.trait("_scores_are_mass"),
+            )
+        return self._scorers[together, open_set]
+
+    def calibrate(self, *, together: bool) -> None:
+        """Now, for a batch of any size. Otherwise a form is calibrated when it is first used."""
+        for count in (1, math.inf):
+            self.calibration(self._can_be_together(count, together))
+
+    def calibration(self, together: bool, items: Matrix | None = None) -> Calibration:
+        on_items = together and self.calibrates_on_items
+        if on_items or together not in self.calibrations:
+            scorer, gives_logits = self.scorer(together), self.contender.trait("gives_logits")
+            # Logits keep their scale whatever the number of queries. Other scores do not.
+            held_out = scorer.held_out(items if on_items else None, together and not gives_logits)
+            own_scores = None if gives_logits else scorer.own_scores()
+            self.calibrations[together] = Calibration.fit(*held_out, own_scores)
+        return self.calibrations[together]
+
+    def probabilities(self, items: Features, *, together: bool) -> Floats:
+        """[item, class]."""
+        self.require_match(items)
+        calibration, blocks = self._judged(items.features, together)
+        probabilities = np.empty((len(items.features), len(self.examples.classes)))
+        for rows, scores in blocks:
+            probabilities[rows] = calibration.probabilities(scores)
+        return probabilities
+
+    def belonging(self, items: Features, *, together: bool) -> Floats:
+        """The log of the odds that each item is of a known class."""
+        odds, scorer = np.empty(len(items.features)), self.scorer(together, open_set=True)
+        for rows, scores in scorer.scores(items.features, "Looking for outliers"):
+            odds[rows] = known_log_odds(scores)
+        return odds
 
     def label(
-        self, items: Features, *, coverage: float, reject: bool, together: bool
+        self,
+        items: Features,
+        *,
+        coverage: float,
+        reject: bool,
+        together: bool,
+        classes: Sequence[Any] | None = None,
     ) -> pd.DataFrame:
+        """Rejected items get no label, and have no say in the labels of the others."""
         self.require_match(items)
-        rejected = np.empty(0, np.int64)
-        if reject:
-            rejected = self.labeller(together=together, open_set=True).strangers(items.features)
-        labeller = self.labeller(together=together)
-        return labeller.label(items.features, self.examples.classes, coverage, rejected)
+        classes, count = classes or self.examples.classes, len(items.features)
+        kept = self._known_rows(items, together) if reject else np.arange(count)
+        values = items.features[kept] if reject else items.features
+        calibration, blocks = self._judged(values, together)
+        self._warn_of_few(classes, len(calibration.of_truth), coverage)
 
-    def save(self, path: Path) -> None:
-        tensors = {
-            "features": torch.as_tensor(self.examples.features),
-            "labels": torch.as_tensor(self.examples.codes),
-            **(self.whitening._asdict() if self.whitening else {}),
-        }
-        about = {
-            "classes": self.examples.classes,
-            "backbone": self.examples.provenance.backbone,
-            "backbone_source": self.backbone,
-        }
-        MODEL.write(path, tensors, about)
+        candidates: list[list[Any]] = [[] for _ in range(count)]
+        best = np.full(count, np.nan)
+        for rows, scores in blocks:
+            probabilities = calibration.probabilities(scores)
+            best[kept[rows]] = probabilities.max(1)
+            sizes = calibration.candidates(probabilities, coverage).sum(1)
+            ranked = np.argsort(-probabilities, 1, kind="stable")
+            for row, codes, size in zip(kept[rows], ranked, sizes, strict=True):
+                candidates[row] = [classes[code] for code in codes[:size]]
+        labels = pd.Series([each[0] if each else None for each in candidates], dtype=object)
+        return pd.DataFrame({"label": labels, "probability": best, "candidates": candidates})
 
-    @classmethod
-    def load(cls, path: Path) -> "Model":
-        tensors, about = MODEL.read(path)
-        with damage_explained(path, "a model"):
-            examples = Features(
-                tensors["features"].numpy(),
-                np.array(about["classes"])[tensors["labels"].numpy()],
-                name=str(path),
-                provenance=Provenance(str(about["backbone"])),
+    @property
+    def _fewest_together(self) -> float:
+        return float(self.contender.trait("fewest_queries") * len(self.examples.classes))
+
+    def _can_be_together(self, count: float, asked: bool) -> bool:
+        return bool(
+            asked and self.contender.trait("transductive") and count >= self._fewest_together
+        )
+
+    def _judged(
+        self, items: Matrix, together: bool
+    ) -> tuple[Calibration, Iterator[tuple[Indices, Floats]]]:
+        """The scores of the items, block by block, and the calibration that goes with them."""
+        if together and 1 < len(items) < self._fewest_together:
+            warnings.warn(
+                f"{self.contender.name} goes wrong on fewer than {self._fewest_together:g} items "
+                f"at once, so these {len(items)} are each judged alone.",
+                DataWarning,
+                stacklevel=2,
             )
-            require_learnable(str(path), len(examples.features), len(examples.classes))
-            whitening = None
-            if "axes" in tensors:
-                whitening = Whitening(*(tensors[name].float() for name in Whitening._fields))
-                rank, dim = len(whitening.scales), examples.features.shape[1]
-                if [each.shape for each in whitening] != [(dim,), (rank, dim), (rank,)]:
-                    raise ValueError("its whitening does not fit its examples")
-                lengths = whitening.axes.norm(dim=1)
-                bounded = whitening.mean.abs().max() < 1e15 and (whitening.scales.abs() < 1e3).all()
-                if not (bounded and torch.allclose(lengths, torch.ones(rank), atol=1e-3)):
-                    raise ValueError("its whitening is out of range")
-            return cls(examples, whitening, str(about["backbone_source"]))
+        together = self._can_be_together(len(items), together)
+        return self.calibration(together, items), self.scorer(together).scores(items, "Labelling")
+
+    def _known_rows(self, items: Features, together: bool) -> Indices:
+        """The odds of belonging move with the batch, so examples are held out within it."""
+        scores, _ = self.scorer(together, open_set=True).held_out(
+            items.features if together else None
+        )
+        floor = rejection_floor(known_log_odds(scores))
+        return np.flatnonzero(self.belonging(items, together=together) >= floor)
+
+    def _warn_of_few(self, classes: Sequence[Any], held_out: int, coverage: float) -> None:
+        promise = f"Too few examples to promise {100 * coverage:g}% coverage"
+        sizes = np.bincount(self.examples.codes)
+        alone = [classes[code] for code in np.flatnonzero(sizes == 1).tolist()]
+        if held_out < (needed := fewest_held_out(coverage)):
+            message = (
+                f"{promise}: that takes {counted(needed, 'example')} to hold out, from classes of "
+                f"two or more, and there are {held_out}. Candidates follow the probabilities."
+            )
+        elif alone:
+            message = f"{promise} for the classes with only one: {some_of(map(repr, alone))}."
+        else:
+            return
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _as_base(base: Features, transform: FeatureTransform) -> Base:
+    arrays = transform(base.features), base.codes, base.features
+    features, labels, untransformed = map(torch.as_tensor, arrays)
+    return Base(features, labels, untransformed, transform.name)

@@ -1,7 +1,6 @@
 """How well the examples explain one another: accuracy, confusions and doubtful labels."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,13 +27,13 @@ class Review:
     """None where each example was left out by itself."""
 
 
-def review(model: Model, names: Sequence[str | int]) -> Review:
-    labeller, classes = model.labeller(together=False), model.examples.classes
-    examples = labeller.examples
-    judged = int(examples.sizes[examples.sizes > 1].sum())
+def review(model: Model) -> Review:
+    examples, sizes = model.examples, np.bincount(model.examples.codes)
+    classes, names = examples.classes, examples.item_names or range(len(examples.features))
+    judged = int(sizes[sizes > 1].sum())
     folds = _FOLDS if judged > _MOST_SINGLY else None
     guesses, odds, best = np.full(len(names), -1), np.zeros(len(names)), np.zeros(len(names))
-    hidden = examples.held_out(labeller.classify, examples.features[:0], folds or judged)
+    hidden = model.scorer(together=False).folds(folds or judged)
     for rows, scores in track(hidden, "Leaving examples out", folds or judged):
         guesses[rows], best[rows] = scores.argmax(1), special.softmax(scores, 1).max(1)
         odds[rows] = scores.max(1) - scores[np.arange(len(rows)), examples.codes[rows]]

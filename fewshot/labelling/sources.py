@@ -1,6 +1,5 @@
-"""Photos or a feature file, as features with a name for each item."""
+"""Photos or a feature file, as features."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,23 +11,20 @@ from fewshot.data.feature_files import holds_features, load_features, load_unlab
 from fewshot.data.features import Features
 from fewshot.data.images import Images, find_images, find_unlabelled
 from fewshot.data.leaks import same_backbone
-from fewshot.labelling.examples import require_learnable
-from fewshot.labelling.model import Model
+from fewshot.labelling.model import Model, require_learnable
 from gaussianize.plumbing.errors import InputError, Remedy
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 
-class Named(NamedTuple):
+class Source(NamedTuple):
     features: Features
-    names: Sequence[str | int]
-    """Paths, or a feature file's rows from 0."""
     images: Images | None = None
 
 
 def read_labelled(
     source: str, split: str | None, backbone: str | None, device: torch.device
-) -> tuple[Named, str]:
+) -> tuple[Source, str]:
     """The examples, and what to load later for the same features of other photos."""
     if holds_features(Path(source)):
         features = load_features(source)
@@ -37,18 +33,17 @@ def read_labelled(
             raise InputError(
                 f"{source} was made by {recorded}, not {given}.", Remedy("Leave {backbone} out.")
             )
-        return Named(features, range(len(features.features))), _lasting(backbone or recorded)
+        return Source(features), _lasting(backbone or recorded)
     images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
     require_learnable(source, images.count, len(images.classes))
-    return Named(*extract(images, load_backbone(backbone), device), images), _lasting(backbone)
+    return Source(extract(images, load_backbone(backbone), device), images), _lasting(backbone)
 
 
 def read_unlabelled(
     source: Path, model: Model, backbone: str | None, device: torch.device
-) -> Named:
+) -> Source:
     if holds_features(source):
-        features = load_unlabelled(source)
-        return Named(features, range(len(features.features)))
+        return Source(load_unlabelled(source))
     images = find_unlabelled(source)
     if not (name := backbone or model.backbone):
         raise InputError(
@@ -62,7 +57,7 @@ def read_unlabelled(
         advice = Remedy("{0} If it is a file, say where it is with {backbone}.", error.remedy)
         raise InputError(error.cause, advice) from None
     model.require_backbone(name, network.name)
-    return Named(*extract(images, network, device), images)
+    return Source(extract(images, network, device), images)
 
 
 def _lasting(backbone: str) -> str:

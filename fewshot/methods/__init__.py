@@ -18,8 +18,7 @@ from fewshot.methods.pt_map import PTMap
 from fewshot.methods.simpleshot import SimpleShot
 from fewshot.methods.soft_kmeans import SoftKMeans
 from fewshot.methods.svm import SVM
-from fewshot.methods.tim_adm import TimADM
-from fewshot.methods.tim_gd import TimGD
+from fewshot.methods.tim import TimADM, TimGD
 from fewshot.methods.tp_vae import TPVAE
 
 METHODS: dict[str, type[Method]] = {

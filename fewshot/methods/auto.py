@@ -1,18 +1,24 @@
-"""Whiten, smooth, then refine the class centres and the class shares together.
+"""auto: whiten, smooth, then refine the class centres and the class shares together.
 
-docs/auto.md has the maths. It avoids work in place, so that the constants can be fitted by
-their gradients.
+This project's own method; docs/auto.md derives it. Query z scores class k by
+
+    temperature * (z . m_k - length_penalty * |m_k|^2) + log prior_k,
+
+where m_k is the mean of the class's support and of its share of the other queries. The scores and
+those shares are iterated towards a fixed point. No work is done in place, so that the constants
+can be fitted by their gradients.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.auto_constants import WITH_BASE, WITHOUT_BASE, Constants
-from fewshot.methods.base import Base, Count, Method
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count
 from fewshot.solvers.geometry import unit
 from fewshot.solvers.sinkhorn import balancing_offsets
 from fewshot.solvers.whitening import Whitening, unit_coordinates
@@ -25,10 +31,90 @@ _FEW_QUERIES = 30
 _ROWS_AT_ONCE = 512
 
 
+class Constants(NamedTuple):
+    """`python -m reports.fit_auto` finds them, on validation classes."""
+
+    centring: float
+    """The share of the episode's mean that is subtracted, ..."""
+    centring_points: float
+    """... which is halved in an episode of this many points."""
+    ridge: float
+    smoothing: float
+    smoothing_points: float
+    sharpness: float
+    temperature: float
+    temperature_growth: float
+    length_penalty: float
+    linear: float
+    """With few queries, the weight of a linear classifier, ..."""
+    linear_ridge: float
+    linear_relief: float
+    """... and how far the centres give way to it."""
+    rate: float
+    pseudo_count: float
+    prior_when_even: float
+    """How hard the queries' shares push back towards balance when they look even, ..."""
+    prior_when_skewed: float
+    """... how far they are trusted when they look skewed, ..."""
+    skew: float
+    """... and the variance of the counts over their mean at which the two weigh alike."""
+    confidence: float
+    outside: float
+    outside_slope: float
+
+
+WITH_BASE = Constants(
+    centring=0.45,
+    centring_points=44.0,
+    ridge=57.0,
+    smoothing=1.9,
+    smoothing_points=220.0,
+    sharpness=2.0,
+    temperature=2.4,
+    temperature_growth=0.15,
+    length_penalty=0.33,
+    linear=6.8,
+    linear_ridge=2.9,
+    linear_relief=1.2,
+    rate=0.11,
+    pseudo_count=1.7,
+    prior_when_even=2.9,
+    prior_when_skewed=1.1,
+    skew=0.21,
+    confidence=1.0,
+    outside=0.55,
+    outside_slope=1.2,
+)
+WITHOUT_BASE = Constants(
+    centring=0.83,
+    centring_points=18.0,
+    ridge=8.0,
+    smoothing=2.1,
+    smoothing_points=270.0,
+    sharpness=2.2,
+    temperature=2.2,
+    temperature_growth=0.12,
+    length_penalty=0.28,
+    linear=5.9,
+    linear_ridge=1.1,
+    linear_relief=1.4,
+    rate=0.12,
+    pseudo_count=1.0,
+    prior_when_even=1.8,
+    prior_when_skewed=1.5,
+    skew=0.18,
+    confidence=1.1,
+    outside=1.8,
+    outside_slope=0.46,
+)
+
+
 @dataclass(frozen=True)
 class Auto(Method):
     paper = "This project"
     transductive = True
+    gives_logits = True
+    open_set: ClassVar[bool] = False
 
     steps: Count = 8
     balanced: bool = False
@@ -40,22 +126,28 @@ class Auto(Method):
     def assumes_balance(self) -> bool:
         return self.balanced
 
-    def prepare(self, base: Base | None) -> Classify:
-        return self.with_whitening(Whitening.within(base.classes()) if base else None)
+    @property
+    def fewest_queries(self) -> float:
+        return 1 if self.balanced else 0
 
-    def with_whitening(self, whitening: Whitening | None, *, open_set: bool = False) -> Classify:
-        """In an `open_set`, one more score comes last: that of belonging to none of the classes."""
+    def for_lone_queries(self) -> Method:
+        return replace(self, together=False)
+
+    def _summary_of(self, base: Base) -> Whitening:
+        """A model keeps this in the place of the base features."""
+        return Whitening.within(base.classes())
+
+    def prepare(self, base: Base | Whitening | None) -> Classify:
+        whitening = self._summary_of(base) if isinstance(base, Base) else base
         constants = WITH_BASE if whitening else WITHOUT_BASE
 
         def classify(episodes: Episodes) -> Scores:
             points = unit_coordinates(episodes.points(), whitening)
-            return self.logits(points, episodes.one_hot, constants, open_set=open_set).mT
+            return self.logits(points, episodes.one_hot, constants).mT
 
         return lambda episodes: episodes.in_parts(classify)
 
-    def logits(
-        self, points: Points, one_hot: Tensor, constants: Constants, *, open_set: bool = False
-    ) -> Logits:
+    def logits(self, points: Points, one_hot: Tensor, constants: Constants) -> Logits:
         c, (_, ways, supports) = constants, one_hot.shape
         shaping = points.shape[1] if self.together else supports
         points = _smoothed(_whitened(points, shaping, c), shaping, c)
@@ -64,7 +156,7 @@ class Auto(Method):
 
         query, labelled = points[:, supports:], one_hot @ points[:, :supports]
         sizes, offsets = one_hot.sum(2, keepdim=True), torch.zeros_like(one_hot[:, :, :1])
-        if open_set:
+        if self.open_set:
             typical = points[:, :shaping].mean(1, keepdim=True) @ query.mT
             outside = c.outside + c.outside_slope * temperature * typical
         linear: Tensor | float = 0.0
@@ -88,11 +180,18 @@ class Auto(Method):
                 logits = logits + offsets
             elif step:
                 logits = logits + _log_prior(counts, members, c)
-            if open_set:
+            if self.open_set:
                 logits = torch.cat([logits, outside], 1)
             members = members + c.rate * (weight * logits.softmax(1)[:, :ways] - members)
         calibrated: Logits = logits * c.confidence
         return calibrated
+
+
+@dataclass(frozen=True)
+class OpenSetAuto(Auto):
+    """With one more score, which comes last: that of belonging to none of the classes."""
+
+    open_set = True
 
 
 def _grown(points: int, halfway: float) -> float:

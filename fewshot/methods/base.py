@@ -1,38 +1,43 @@
 """What a few-shot method is, and what it may know of the base classes."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self
 
+import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from fewshot.episodes import Classify
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.options import check_options
 from fewshot.solvers.geometry import lengths, unit
-from gaussianize.plumbing.errors import InputError
 
-
-@dataclass(frozen=True)
-class Range:
-    """The values that a numeric option admits."""
-
-    text: str
-    admits: Callable[[float], bool]
-
-
-Count = Annotated[int, Range("a whole number from 0 to 100,000", lambda n: 0 <= n <= 100_000)]
-Weight = Annotated[float, Range("a number of 0 or more", lambda x: 0 <= x < math.inf)]
-Positive = Annotated[float, Range("a number above 0", lambda x: 0 < x < math.inf)]
-Fraction = Annotated[float, Range("a number from 0 to below 1", lambda x: 0 <= x < 1)]
-Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+SearchSpace = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    """The base classes' features, after the row's transform and before it."""
+    """The features of the base classes: others than those of any episode, with many examples.
+
+    Attributes
+    ----------
+    features : tensor of shape [image, dim]
+        After the transform that the episodes' features have had.
+    labels : tensor of shape [image]
+        Classes, numbered from 0.
+    untransformed : tensor of shape [image, dim]
+        Before that transform.
+    transform : str
+        Its name.
+
+    Examples
+    --------
+    >>> x = torch.tensor([[0.0], [5.0], [2.0]])
+    >>> base = Base(x, torch.tensor([0, 1, 0]), x)
+    >>> [members.mean().item() for members in base.classes()]
+    [1.0, 5.0]
+    """
 
     features: Float[Tensor, "image dim"]
     labels: Int[Tensor, " image"]
@@ -40,6 +45,7 @@ class Base:
     transform: str = "none"
 
     def classes(self, *, transformed: bool = True) -> Iterator[Float[Tensor, "member dim"]]:
+        """The features of each class in turn."""
         features = self.features if transformed else self.untransformed
         for rows in self.labels.argsort(stable=True).split(self.labels.bincount().tolist()):
             yield features[rows]
@@ -47,22 +53,76 @@ class Base:
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """A frozen dataclass whose fields are its options. Subclasses write `prepare`."""
+    """A few-shot method: a frozen dataclass whose fields are its options. Write its `prepare`.
+
+    Tuning leaves alone every option that was passed to the constructor, even at its default.
+
+    Attributes
+    ----------
+    paper : str
+        Its authors and year.
+    transform : str, default="none"
+        The transform that its features get unless another is asked for.
+    transductive : bool, default=False
+        Whether the queries of an episode affect one another's scores.
+    needs_base : bool, default=False
+        Whether it cannot run without base features.
+    grid : dict, or list of dicts
+        Option values to try on validation classes, as scikit-learn's `ParameterGrid` takes them.
+    gives_logits : bool, default=False
+        Whether the softmax of its scores is already close to a probability.
+
+    Examples
+    --------
+    >>> from fewshot import evaluate
+    >>> @dataclass(frozen=True)
+    ... class NearestMean(Method):
+    ...     norm: float = 2.0
+    ...
+    ...     def prepare(self, base):
+    ...         return lambda batch: -torch.cdist(batch.query, batch.class_means(), p=self.norm)
+    >>> table = evaluate(methods=[NearestMean(), "protonet"], shots=5, episodes=20)
+    >>> table["accuracy"].round().tolist()
+    [89.0, 89.0]
+    """
 
     paper: ClassVar[str] = ""
     transform: ClassVar[str] = "none"
-    """The transform that it gets unless another is asked for."""
     transductive: ClassVar[bool] = False
     needs_base: ClassVar[bool] = False
-    grid: ClassVar[Grid] = {}
-    """Option values to try on validation classes, as scikit-learn's `ParameterGrid` takes them."""
+    grid: ClassVar[SearchSpace] = {}
+    gives_logits: ClassVar[bool] = False
+
+    def __new__(cls, *values: Any, **options: Any) -> Self:
+        # Only here can an option that is passed at its default be told from one that is left out.
+        method = super().__new__(cls)
+        positional = [field.name for field in fields(cls) if field.init and not field.kw_only]
+        object.__setattr__(method, "_passed", frozenset([*positional[: len(values)], *options]))
+        return method
+
+    def __post_init__(self) -> None:
+        check_options(self)
 
     @abstractmethod
     def prepare(self, base: Base | None) -> Classify:
         """Do the one-off work, and return a function from Episodes to [episode, query, way]."""
 
+    def for_lone_queries(self) -> "Method":
+        """The form of this method in which no query affects another.
+
+        By default a transductive method runs on one query at a time. One that goes wrong there
+        should return an inductive method, such as the classifier that it starts from.
+        """
+        return OneByOne(self) if self.transductive else self
+
+    @property
+    def fewest_queries(self) -> float:
+        """For each way. With fewer, it does worse than `for_lone_queries` would."""
+        return 0
+
     @property
     def assumes_balance(self) -> bool:
+        """Whether it expects every class to have the same share of the queries."""
         return False
 
     @property
@@ -75,26 +135,24 @@ class Method(ABC):
         """Whether it asks for each episode's true class shares."""
         return False
 
-    def __post_init__(self) -> None:
-        hints = get_type_hints(type(self), include_extras=True)
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if wanted := _unmet(hints[field.name], value):
-                raise InputError(f"{field.name.rstrip('_')} must be {wanted}, not {value!r}.")
 
+@dataclass(frozen=True)
+class OneByOne(Method):
+    """Runs a transductive method with an episode for each query."""
 
-def _unmet(hint: Any, value: Any) -> str:
-    """What an option's type asks for, if `value` fails it."""
-    if type(None) in get_args(hint):
-        return "" if value is None else _unmet(get_args(hint)[0], value)
-    if get_origin(hint) is Literal:
-        return "" if value in get_args(hint) else " or ".join(map(str, get_args(hint)))
-    if hint is bool:
-        return "" if isinstance(value, bool) else "true or false"
-    if get_origin(hint) is Annotated and isinstance(limits := get_args(hint)[1], Range):
-        is_number = isinstance(value, Integral if get_args(hint)[0] is int else Real)
-        return "" if is_number and limits.admits(value) else limits.text
-    return ""
+    method: Method
+
+    def prepare(self, base: Base | None) -> Classify:
+        classify = self.method.prepare(base)
+
+        def each_alone(episode: Episodes) -> Scores:
+            count = episode.query.shape[1]
+            shared = episode.support, episode.support_labels, episode.seeds
+            support, labels, seeds = (each.expand(count, *each.shape[1:]) for each in shared)
+            singles = Episodes(support, labels, episode.query.transpose(0, 1), seeds, episode.ways)
+            return singles.in_parts(lambda part: torch.as_tensor(classify(part))).transpose(0, 1)
+
+        return lambda episodes: torch.cat([each_alone(episode) for episode in episodes.split(1)])
 
 
 def centred_unit(base: Base | None) -> Callable[[Tensor], Tensor]:

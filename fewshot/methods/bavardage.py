@@ -1,4 +1,15 @@
-"""BAVARDAGE: variational Bayes in a space whitened by the base classes' within-class scatter."""
+"""BAVARDAGE: variational Bayes in a space whitened by the base classes' within-class scatter.
+
+Hu, Pateux and Gripon, "Adaptive Dimension Reduction and Variational Inference for Transductive
+Few-Shot Classification", 2023.
+
+It raises the evidence lower bound of a Gaussian mixture, with a Dirichlet prior on the shares and a
+normal one on the centres. From soft k-means' memberships r, with n_k = sum_i r_ik, it repeats
+
+    m_k  = sum_i r_ik x_i / (10 + n_k)
+    r_ik = softmax_k(digamma(2 + n_k - shots) - temperature / 2 |x_i - m_k|^2
+                     - (ways - 1) / (2 (10 + n_k)))
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +19,8 @@ import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Grid, Method, Positive, centred_unit
+from fewshot.methods.base import Base, Method, SearchSpace, centred_unit
+from fewshot.methods.options import Count, Positive
 from fewshot.methods.soft_kmeans import soft_kmeans
 from fewshot.solvers.geometry import TINY, nearness, span_basis
 from gaussianize.plumbing.errors import InputError
@@ -27,7 +39,7 @@ class Bavardage(Method):
     paper = "Hu, Pateux and Gripon 2023"
     transductive = True
     needs_base = True
-    grid: ClassVar[Grid] = {"clip": (2.0, 5.0, 1.0), "temperature": (50.0, 4.0, 15.0)}
+    grid: ClassVar[SearchSpace] = {"clip": (2.0, 5.0, 1.0), "temperature": (50.0, 4.0, 15.0)}
 
     clip: Positive = 2.0
     temperature: Positive = 50.0

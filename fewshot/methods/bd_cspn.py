@@ -1,4 +1,11 @@
-"""BD-CSPN: prototypes rectified by the queries' pseudo-labels, as Veilleux et al. run it."""
+"""BD-CSPN: prototypes rectified by the queries' pseudo-labels, as Veilleux et al. run it.
+
+Liu, Song and Qin, "Prototype Rectification for Few-Shot Learning", ECCV 2020.
+
+The queries are shifted to the support's mean. Each point z then joins the class whose mean has the
+greatest cosine with it, with confidence a = softmax(temperature * cosine). A query takes the class
+that minimises |z - w_k|^2, where w_k is the mean of a z over the class's members.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +14,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, Positive, centred_unit
+from fewshot.methods.base import Base, Method, centred_unit
+from fewshot.methods.options import Positive
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.geometry import lengths, nearness, unit
 
 
@@ -21,6 +30,14 @@ class BDCSPN(Method):
     @property
     def centres_on_base(self) -> bool:
         return True
+
+    def for_lone_queries(self) -> Method:
+        """The prototypes before they are rectified, for which one query is too little."""
+        return SimpleShot("cl2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 2
 
     def prepare(self, base: Base | None) -> Classify:
         normalise = centred_unit(base)

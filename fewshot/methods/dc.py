@@ -1,16 +1,27 @@
-"""Distribution Calibration: draws about each support point, shaped by its nearest base classes."""
+"""Distribution Calibration: draws about each support point, shaped by its nearest base classes.
+
+Yang, Liu and Xu, "Free Lunch for Few-Shot Learning: Distribution Calibration", ICLR 2021.
+
+Each support point x gets a normal distribution from the k base classes whose means are nearest:
+
+    mean = (x + the sum of their means) / (k + 1)
+    covariance = the mean of their covariances + alpha
+
+A linear classifier then minimises its penalised loss on the support and on draws from these.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Episodes
-from fewshot.methods.base import Base, Count, Grid, Range
+from fewshot.methods.base import Base, SearchSpace
+from fewshot.methods.options import Count, Several
 from fewshot.methods.sampling import Augmented, SamplingMethod
 from gaussianize.plumbing.errors import InputError
 
@@ -20,11 +31,11 @@ class DistributionCalibration(SamplingMethod):
     paper = "Yang, Liu and Xu 2021"
     transform = "tukey"
     needs_base = True
-    grid: ClassVar[Grid] = {"alpha": (0.21, 0.0), "c": (1.0, 0.1, 0.01)}
+    grid: ClassVar[SearchSpace] = {"alpha": (0.21, 0.0), "c": (1.0, 0.1, 0.01)}
 
     draws: Count = 750
     """For each class, shared equally among its support points."""
-    neighbours: Annotated[int, Range("a whole number of 1 or more", lambda n: n >= 1)] = 2
+    neighbours: Several = 2
     base_statistics: Literal["auto", "raw", "transformed"] = "auto"
     """`auto` leaves them untransformed under `tukey`, as the authors do, and only then."""
 

@@ -1,9 +1,17 @@
-"""Entropy minimisation on the queries. The paper tunes the backbone too; this tunes the head."""
+"""Entropy minimisation on the queries. The paper tunes the backbone too; this tunes the head.
+
+Dhillon, Chaudhari, Ravichandran and Soatto, "A Baseline for Few-Shot Image Classification",
+ICLR 2020.
+
+Adam moves the class centres to minimise
+
+    ce * the support's cross-entropy + conditional * the queries' mean entropy.
+"""
 
 from dataclasses import dataclass
 
-from fewshot.methods.base import Count, Positive
 from fewshot.methods.entropy_descent import EntropyDescent
+from fewshot.methods.options import Count, Positive
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive, Weight
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count, Positive, Weight
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import with_queries
 from fewshot.solvers.geometry import TINY, nearness, unit
 
@@ -36,6 +38,10 @@ class EntropyDescent(Method):
     def _entropy_order(self, episodes: Episodes) -> float:
         """1 for Shannon's entropy; otherwise the alpha of (1 - sum p^alpha) / (alpha - 1)."""
         return 1.0
+
+    def for_lone_queries(self) -> Method:
+        """Its starting point, since one query says nothing of how the queries cluster."""
+        return SimpleShot("l2n")
 
     def prepare(self, base: Base | None) -> Classify:
         return lambda episodes: episodes.in_parts(self._classify)

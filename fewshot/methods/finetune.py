@@ -1,4 +1,9 @@
-"""Baseline and Baseline++: a new head, trained on the support by minibatch SGD."""
+"""Baseline and Baseline++: a new head, trained on the support by minibatch SGD.
+
+Chen, Liu, Kira, Wang and Huang, "A Closer Look at Few-Shot Classification", ICLR 2019.
+
+The head minimises the support's cross-entropy, with a weight decay of 0.001.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +12,8 @@ import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count, Positive
 from fewshot.solvers.geometry import lengths, span_basis, unit
 
 _BATCH = 4

@@ -1,4 +1,10 @@
-"""Gaussian Sampling (Algorithm 2): draws from each class's own mean and covariance."""
+"""Gaussian Sampling: draws from each class's own mean and covariance.
+
+Ganatra, "Logarithm-transform aided Gaussian Sampling for Few-Shot Learning", 2023, Algorithm 2.
+
+Each class gets the normal distribution with its support's mean, and its support's covariance plus
+alpha. A linear classifier then minimises its penalised loss on the support and on draws from these.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +13,8 @@ from typing import ClassVar
 import torch
 
 from fewshot.episodes import Episodes
-from fewshot.methods.base import Base, Count, Grid
+from fewshot.methods.base import Base, SearchSpace
+from fewshot.methods.options import Count
 from fewshot.methods.sampling import Augmented, SamplingMethod
 from fewshot.solvers.geometry import span_basis
 
@@ -21,7 +28,7 @@ class GaussianSampling(SamplingMethod):
 
     paper = "Ganatra 2023"
     transform = "log-tukey"
-    grid: ClassVar[Grid] = {"alpha": (0.21, 0.021, 0.0), "c": (1.0, 0.1, 0.01, 0.001)}
+    grid: ClassVar[SearchSpace] = {"alpha": (0.21, 0.021, 0.0), "c": (1.0, 0.1, 0.01, 0.001)}
 
     draws: Count = 150
 

@@ -1,4 +1,11 @@
-"""The label propagation of TPN, with a kernel width from the data in place of a learned one."""
+"""The label propagation of TPN, with a kernel width from the data in place of a learned one.
+
+Liu, Lee, Park, Kim, Yang, Hwang and Yang, "Learning to Propagate Labels: Transductive Propagation
+Network for Few-Shot Learning", ICLR 2019.
+
+With W the affinities between near neighbours, D their row sums and Y the support's labels, the
+scores are the fixed point of F = alpha D^-1/2 W D^-1/2 F + Y.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,7 +13,9 @@ from typing import ClassVar
 import torch
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Fraction, Grid, Method, Positive
+from fewshot.methods.base import Base, Method, SearchSpace
+from fewshot.methods.options import Count, Fraction, Positive
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import with_queries
 from fewshot.solvers.geometry import TINY, squared_distances
 
@@ -15,13 +24,22 @@ from fewshot.solvers.geometry import TINY, squared_distances
 class LabelPropagation(Method):
     paper = "Liu et al. 2019"
     transductive = True
-    grid: ClassVar[Grid] = {"width": (0.2, 0.05, 0.1, 0.15, 0.25, 0.3, 0.5)}
+    _scores_are_mass = True  # Each example spreads one unit of it over the graph.
+    grid: ClassVar[SearchSpace] = {"width": (0.2, 0.05, 0.1, 0.15, 0.25, 0.3, 0.5)}
 
     width: Positive = 0.2
     """The kernel is exp(-d^2 / (width * the mean d^2 over the graph's edges))."""
     neighbours: Count = 20
     """Each point's own included."""
     alpha: Fraction = 0.99
+
+    def for_lone_queries(self) -> Method:
+        """The nearest mean, since labels spread well only over a graph that queries fill in."""
+        return SimpleShot("l2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 1
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify

@@ -1,4 +1,13 @@
-"""LaplacianShot: the nearest prototype, with neighbouring queries drawn to the same label."""
+"""LaplacianShot: the nearest prototype, with neighbouring queries drawn to the same label.
+
+Ziko, Dolz, Granger and Ben Ayed, "Laplacian Regularized Few-Shot Learning", ICML 2020.
+
+With W linking each query to its nearest others, the soft labels y of the queries lower
+
+    sum_ik y_ik (log y_ik + |z_i - w_k|^2) - lambda / 2 sum_ij W_ij y_i . y_j
+
+by repeating y_i = softmax(-|z_i - w|^2 + lambda sum_j W_ij y_j).
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,8 +17,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Grid, Method, Weight, centred_unit
+from fewshot.methods.base import Base, Method, SearchSpace, centred_unit
 from fewshot.methods.bd_cspn import BDCSPN, rectified, shifted_query
+from fewshot.methods.options import Count, Weight
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.geometry import lengths, nearness, squared_distances
 
 
@@ -17,7 +28,7 @@ from fewshot.solvers.geometry import lengths, nearness, squared_distances
 class LaplacianShot(Method):
     paper = "Ziko et al. 2020"
     transductive = True
-    grid: ClassVar[Grid] = {"lambda_": (0.1, 0.3, 0.5, 0.7, 0.8, 1.0, 1.2, 1.5)}
+    grid: ClassVar[SearchSpace] = {"lambda_": (0.1, 0.3, 0.5, 0.7, 0.8, 1.0, 1.2, 1.5)}
 
     lambda_: Weight | None = None
     """By default 0.7 at one shot and 0.3 with more, as tuned for a ResNet-18 on mini-ImageNet."""
@@ -29,6 +40,14 @@ class LaplacianShot(Method):
     @property
     def centres_on_base(self) -> bool:
         return True
+
+    def for_lone_queries(self) -> Method:
+        """The nearest prototype, since the shift would put a lone query on the support's mean."""
+        return SimpleShot("cl2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 2
 
     def prepare(self, base: Base | None) -> Classify:
         normalise = centred_unit(base)

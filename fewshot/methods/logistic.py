@@ -1,9 +1,16 @@
-"""Logistic regression on the normalised support."""
+"""Logistic regression on the normalised support.
+
+Tian, Wang, Krishnan, Tenenbaum and Isola, "Rethinking Few-Shot Image Classification: a Good
+Embedding Is All You Need?", ECCV 2020.
+
+It minimises the support's summed cross-entropy + |weights|^2 / (2 c).
+"""
 
 from dataclasses import dataclass
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, Positive
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import span_basis, unit
 from fewshot.solvers.logistic import logistic_scores
 

@@ -1,9 +1,16 @@
-"""The head of Matching Networks, without the LSTMs: attention over the support by cosine."""
+"""The head of Matching Networks, without the LSTMs: attention over the support by cosine.
+
+Vinyals, Blundell, Lillicrap, Kavukcuoglu and Wierstra, "Matching Networks for One Shot Learning",
+2016.
+
+A class scores its share of the softmax, over the support, of temperature * max(cosine, 0).
+"""
 
 from dataclasses import dataclass
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, Positive
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import lengths, unit
 
 

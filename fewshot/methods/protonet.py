@@ -1,4 +1,9 @@
-"""The head of Prototypical Networks: the nearest class mean of the raw features."""
+"""The head of Prototypical Networks: the nearest class mean of the raw features.
+
+Snell, Swersky and Zemel, "Prototypical Networks for Few-shot Learning", 2017.
+
+A query z takes the class that minimises |z - the mean of its support|^2.
+"""
 
 from dataclasses import dataclass
 

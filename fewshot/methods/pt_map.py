@@ -1,6 +1,14 @@
 """PT-MAP: centres re-estimated from an optimal transport of the queries onto equal classes.
 
-Its power transform is the row's transform, `tukey` by default.
+Hu, Gripon and Pateux, "Leveraging the Feature Distribution in Transfer-based Few-Shot Learning",
+2021.
+
+Each step finds the plan r, with an equal total for every class, that minimises
+
+    sum_ik r_ik |z_i - w_k|^2 - entropy(r) / temperature,
+
+and moves each centre w_k towards the mean of its support and its share of the queries. The paper's
+power transform is the row's transform, `tukey` by default.
 """
 
 from dataclasses import dataclass
@@ -8,7 +16,9 @@ from dataclasses import dataclass
 import torch
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count, Positive
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import centres_among, move_to_means, with_queries
 from fewshot.solvers.geometry import lengths
 from fewshot.solvers.sinkhorn import balancing_offsets
@@ -27,6 +37,14 @@ class PTMap(Method):
     @property
     def assumes_balance(self) -> bool:
         return True
+
+    def for_lone_queries(self) -> Method:
+        """The nearest mean, since centring would leave a lone query at zero."""
+        return SimpleShot("l2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 10
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify

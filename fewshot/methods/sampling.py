@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive, Weight
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count, Positive, Weight
 from fewshot.solvers.logistic import logistic_scores
 from fewshot.solvers.svm import svm_scores
 

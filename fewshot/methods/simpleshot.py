@@ -1,4 +1,11 @@
-"""SimpleShot: the nearest class mean, after centring and normalising."""
+"""SimpleShot: the nearest class mean, after centring and normalising.
+
+Wang, Chao, Weinberger and van der Maaten, "SimpleShot: Revisiting Nearest-Neighbor Classification
+for Few-Shot Learning", 2019.
+
+With u(z) = (z - the base mean) scaled to length 1, a query takes the class that minimises
+|u(z) - the mean of u over its support|^2.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

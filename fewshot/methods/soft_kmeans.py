@@ -1,4 +1,14 @@
-"""Soft k-means from the support's means, as in EASY."""
+"""Soft k-means from the support's means.
+
+Bendou et al., "EASY: Ensemble Augmented-Shot Y-shaped Learning: State-of-the-Art Few-Shot
+Classification with Simple Ingredients", 2022.
+
+The centres w and the queries' memberships r take turns to minimise
+
+    sum_ik r_ik |z_i - w_k|^2 - entropy(r) / temperature,
+
+where the support's memberships are its labels.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,7 +18,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Grid, Method, Positive
+from fewshot.methods.base import Base, Method, SearchSpace
+from fewshot.methods.options import Count, Positive
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import centres_among, move_to_means, with_queries
 from fewshot.solvers.geometry import lengths
 
@@ -17,10 +29,14 @@ from fewshot.solvers.geometry import lengths
 class SoftKMeans(Method):
     paper = "Bendou et al. 2022"
     transductive = True
-    grid: ClassVar[Grid] = {"temperature": (5.0, 2.5, 10.0, 20.0)}
+    grid: ClassVar[SearchSpace] = {"temperature": (5.0, 2.5, 10.0, 20.0)}
 
     temperature: Positive = 5.0
     steps: Count = 30
+
+    def for_lone_queries(self) -> Method:
+        """The nearest mean, since there are no other queries to cluster."""
+        return SimpleShot("l2n")
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify

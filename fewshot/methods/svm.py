@@ -1,11 +1,18 @@
-"""A linear SVM on the normalised support, with each dimension standardised."""
+"""A linear SVM on the normalised support, with each dimension standardised.
+
+Tian, Wang, Krishnan, Tenenbaum and Isola, "Rethinking Few-Shot Image Classification: a Good
+Embedding Is All You Need?", ECCV 2020.
+
+For each pair of classes it minimises c * the summed hinge loss + |weights|^2 / 2. The pairs vote.
+"""
 
 from dataclasses import dataclass
 
 import torch
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, Positive
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import span_basis, unit
 from fewshot.solvers.svm import svm_scores
 

@@ -1,7 +1,10 @@
 """TP-VAE: class centres tuned on the queries, under a prior on the classes' shares.
 
-The authors published no code, and Equation 3 as printed drives every query into one class. This is
-the reading that works. With logits s = -(temperature / 2) |z - centre|^2 and p their softmax:
+Yang, "Task-Prior Conditional Variational Auto-Encoder for Few-Shot Image Classification", 2022.
+
+The paper comes with no code, and Equation 3 as printed drives every query into one class. This is
+the reading that works. With logits s = -(temperature / 2) |z - centre|^2 and p their softmax, SGD
+moves the centres to minimise the weighted sum of:
 
     ce = the mean cross-entropy of the support                                  (Equation 2)
     re = -the mean over queries of sum_k p_k s_k, with p held fixed             (Equation 3)
@@ -18,7 +21,9 @@ import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive, Weight
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Count, Positive, Weight
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import Centres, FullCentres, centres_among, with_queries
 from fewshot.solvers.geometry import TINY
 from gaussianize.plumbing.errors import InputError
@@ -51,6 +56,14 @@ class TPVAE(Method):
     @property
     def oracle(self) -> bool:
         return self.prior == "oracle"
+
+    def for_lone_queries(self) -> Method:
+        """Its starting point, since a lone query would drag every centre towards itself."""
+        return SimpleShot("l2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 10 if self.assumes_balance else 4
 
     def prepare(self, base: Base | None) -> Classify:
         def classify(episodes: Episodes) -> Scores:

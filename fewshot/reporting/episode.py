@@ -14,8 +14,8 @@ from fewshot.data import digits
 from fewshot.data.feature_files import as_features
 from fewshot.data.features import Features
 from fewshot.episodes import Episodes
+from fewshot.evaluation.accuracy import episodes_of
 from fewshot.evaluation.protocols import Protocol, draw_tasks
-from fewshot.evaluation.running import episodes_of
 from fewshot.evaluation.splits import Splits
 from fewshot.methods.gs import GaussianSampling
 from fewshot.methods.tp_vae import TPVAE
@@ -30,7 +30,15 @@ _STEPS = (0, 2, 5, 10, 20, 50, 100, 200)
 def plot_episode(
     features: Features | str | os.PathLike[str] | None = None, *, shots: int = 5, seed: int = 0
 ) -> Figure:
-    """A 3-way episode, in the plane of its class means. Without `features`, it is of digits."""
+    """A 3-way episode, in the plane of its class means. Without `features`, it is of digits.
+
+    Examples
+    --------
+    >>> figure = plot_episode(shots=3)
+    >>> figure.axes[1].get_title()
+    'TP-VAE: the centres over 200 steps (diamonds)'
+    >>> pyplot.close(figure)
+    """
     novel = digits.base_and_novel()[1] if features is None else as_features(features)
     tasks = draw_tasks(novel, Protocol.parse(_WAYS, shots, 15), 1, seed)
     splits, truth = Splits(novel, None, None, torch.device("cpu")), tasks.query_labels[0]

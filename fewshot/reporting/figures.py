@@ -10,8 +10,8 @@ from matplotlib import rc_context, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fewshot.experiments.results import PROTOCOL, GridResults
 from fewshot.reporting.grid_tables import protocol_text, varying
-from fewshot.reporting.saved import PROTOCOL, Grid
 from fewshot.reporting.tables import with_detail
 from gaussianize.plumbing.figures import COLOURS
 
@@ -26,7 +26,7 @@ _AXIS_NAMES = {
 }
 
 
-def grid_figure(grid: Grid) -> Figure | None:
+def grid_figure(grid: GridResults) -> Figure | None:
     """None if there is nothing to draw, or too much to read."""
     rows = _placed(grid) if len(grid.pooled) else grid.pooled
     if not len(rows):
@@ -70,7 +70,7 @@ def grid_figure(grid: Grid) -> Figure | None:
     return figure
 
 
-def _placed(grid: Grid) -> pd.DataFrame:
+def _placed(grid: GridResults) -> pd.DataFrame:
     """With each row's `panel`, `series` and `x`."""
     rows, against = grid.pooled.copy(), grid.against
     records = rows.to_dict("records")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fewshot.reporting.saved import POOLED, PROTOCOL, Grid
+from fewshot.experiments.results import POOLED, PROTOCOL, GridResults
 from fewshot.reporting.tables import interval_text, with_detail
 from gaussianize.plumbing.printing import View
 
@@ -26,7 +26,7 @@ def varying(rows: pd.DataFrame, fields: list[str]) -> list[str]:
     return [field for field in fields if rows[field].nunique() > 1]
 
 
-def grid_tables(grid: Grid) -> list[Captioned]:
+def grid_tables(grid: GridResults) -> list[Captioned]:
     """Measured tables, then what was not run, then the quoted table."""
     measured, absent = [], []
     for name, rows in grid.rows.groupby("features", sort=False):

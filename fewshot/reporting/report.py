@@ -4,9 +4,9 @@ from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
+from fewshot.experiments.results import GridResults
 from fewshot.reporting.figures import grid_figure
 from fewshot.reporting.grid_tables import Captioned, grid_tables
-from fewshot.reporting.saved import Grid
 from gaussianize.plumbing.figures import save_figure
 from gaussianize.plumbing.files import write_text
 from gaussianize.plumbing.pages import render_page
@@ -17,11 +17,19 @@ PAGE = "index.html"
 _CSV_FIELDS = [
     *["features", "method", "variant", "options", "transform", "ways", "shots", "queries", "seed"],
     *["episodes", "accuracy", "ci95", "class_accuracy", "seconds", "difference", "difference_ci95"],
-    *["p_holm", "verdict", "distance_pooled", "distance_within", "status", "note"],
+    *[
+        "p_holm",
+        "verdict",
+        "distance_pooled",
+        "distance_within",
+        "status",
+        "note",
+        "tuning_seconds",
+    ],
 ]
 
 
-def write_report(title: str, grids: Sequence[Grid], folder: Path) -> None:
+def write_report(title: str, grids: Sequence[GridResults], folder: Path) -> None:
     sections = []
     for grid in track(grids, "Drawing", len(grids)):
         tables, figure, stem = grid_tables(grid), grid_figure(grid), folder / grid.name

@@ -1,9 +1,7 @@
-"""The tables of `fewshot eval` and `fewshot methods`, as people read them."""
+"""The table of `fewshot eval`, as people read it."""
 
 import pandas as pd
 
-from fewshot.evaluation.contenders import gather_contenders
-from fewshot.methods import METHODS
 from gaussianize.plumbing.printing import View, cell_text
 
 
@@ -31,6 +29,9 @@ def accuracy_view(table: pd.DataFrame) -> View:
             "t-tests at 5%, with Holm's correction over the table."
         )
     cells["seconds"] = [f"{row['seconds']:.2f}" for row in rows]
+    if table["tuning_seconds"].any():
+        cells["tuning"] = [f"{row['tuning_seconds']:.2f}" for row in rows]
+        remarks.append("Tuning is the further seconds spent choosing the transform or the options.")
 
     notes = [row["note"].splitlines() for row in rows]
     common = [note for note in notes[0] if all(note in each for each in notes)]
@@ -45,40 +46,3 @@ def with_detail(name: str, detail: object) -> str:
 
 def interval_text(mean: float, half_width: float, spec: str) -> str:
     return cell_text(mean, spec) + ("" if pd.isna(half_width) else f" ± {half_width:.2f}")
-
-
-def methods_table() -> tuple[pd.DataFrame, View]:
-    records = [
-        {
-            "method": each.name,
-            **{trait: each.trait(trait) for trait in ("paper", "transductive", "assumes_balance")},
-            **{trait: each.trait(trait) for trait in ("needs_base", "transform")},
-            "options": " ".join(
-                f"{name}={_typed(value)}" for name, value in each.options().items()
-            ),
-            "tuned_on_val": " ".join(sorted(each.variants()[0].pinned)),
-        }
-        for each in gather_contenders(list(METHODS), {})
-    ]
-    table = pd.DataFrame(records)
-
-    def ticks(trait: str) -> list[str]:
-        return ["yes" if value else "no" for value in table[trait]]
-
-    cells = {
-        **{name: list(table[name]) for name in ("method", "paper")},
-        "transductive": ticks("transductive"),
-        "assumes balance": ticks("assumes_balance"),
-        **{name: list(table[name]) for name in ("transform", "options")},
-    }
-    notes = [
-        ["Needs --base."] * row["needs_base"]
-        + [f"--val tunes: {row['tuned_on_val']}."] * bool(row["tuned_on_val"])
-        for row in records
-    ]
-    return table, View(cells, [], notes, ["Set an option with --set METHOD.OPTION=VALUE."])
-
-
-def _typed(value: object) -> str:
-    """As `--set` takes it."""
-    return "null" if value is None else str(value).lower()

@@ -5,11 +5,13 @@ That takes about 15 steps on Gaussian Sampling's problems, where the bare method
 """
 
 from collections import deque
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fewshot.solvers.convergence import report_unconverged
 from fewshot.solvers.geometry import TINY
 
 Weights = Float[Tensor, "episode way dim"]
@@ -17,6 +19,14 @@ _MEMORY = 8
 _MOST_STEPS = 500
 _REFRESH_AT = frozenset([0, 3, 7, 12, 24, 48, 96, 192])
 _MOMENT_POINTS = 800
+
+
+class _CurvaturePair(NamedTuple):
+    """s, y and rho = 1 / (s . y), as Nocedal and Wright call them."""
+
+    step: Weights
+    gradient_change: Weights
+    rho: Float[Tensor, "episode 1 1"]
 
 
 def logistic_scores(
@@ -59,14 +69,14 @@ def _fit(points: Tensor, targets: Tensor, c: float, tolerance: float) -> Weights
     logits = torch.zeros_like(targets)
     probabilities, errors = errors_at(logits)
     gradient = _gradient(errors, points)
-    history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_MEMORY)
+    history: deque[_CurvaturePair] = deque(maxlen=_MEMORY)
     running = torch.ones(episodes, 1, 1, dtype=torch.bool, device=points.device)
 
-    for step in range(_MOST_STEPS):
-        if step in _REFRESH_AT:
+    for iteration in range(_MOST_STEPS):
+        if iteration in _REFRESH_AT:
             curvature = (probabilities * (1 - probabilities)).sum(1, keepdim=True) * real
-            whitener = _whitener(points, curvature / max(ways - 1, 1), penalty)
-        direction = _direction(gradient, history, whitener)
+            preconditioner = _preconditioner(points, curvature / max(ways - 1, 1), penalty)
+        direction = _direction(gradient, history, preconditioner)
         descent = _dot(gradient, direction)
         running &= descent < -tolerance / c
         if not running.any():
@@ -87,12 +97,15 @@ def _fit(points: Tensor, targets: Tensor, c: float, tolerance: float) -> Weights
                 overshot, length * (descent / (descent - slope)).clamp_min(0.1), length
             )
 
-        stride = length * direction
-        weights, logits = weights + stride, moved
+        step = length * direction
+        weights, logits = weights + step, moved
         earlier, gradient = gradient, _gradient(errors, points).addcmul_(weights, penalty)
-        turn = gradient - earlier
-        bend = _dot(stride, turn)
-        history.append((stride, turn, torch.where(bend > TINY, 1 / bend, 0)))
+        gradient_change = gradient - earlier
+        along_step = _dot(step, gradient_change)
+        rho = torch.where(along_step > TINY, 1 / along_step, 0)
+        history.append(_CurvaturePair(step, gradient_change, rho))
+    else:
+        report_unconverged("Logistic regression")
     return weights
 
 
@@ -100,7 +113,7 @@ def _dot(first: Tensor, second: Tensor) -> Float[Tensor, "episode 1 1"]:
     return (first * second).sum((1, 2), keepdim=True)
 
 
-def _whitener(
+def _preconditioner(
     points: Tensor, curvature: Tensor, penalty: Tensor
 ) -> Float[Tensor, "episode dim dim"]:
     """The Cholesky factor of one class's block of the Hessian, averaged over the classes."""
@@ -120,23 +133,23 @@ def _whitener(
     return factor
 
 
-def _direction(
-    gradient: Weights, history: deque[tuple[Tensor, Tensor, Tensor]], factor: Tensor
-) -> Weights:
+def _direction(gradient: Weights, history: deque[_CurvaturePair], factor: Tensor) -> Weights:
     """L-BFGS's two-loop recursion."""
     direction, amounts = -gradient, []
-    for stride, turn, inverse_bend in reversed(history):
-        amounts.append(inverse_bend * _dot(stride, direction))
-        direction.addcmul_(amounts[-1], turn, value=-1)
+    for step, gradient_change, rho in reversed(history):
+        amounts.append(rho * _dot(step, direction))
+        direction.addcmul_(amounts[-1], gradient_change, value=-1)
     if history:
-        _, turn, inverse_bend = history[-1]
-        direction, whitened = _solve(factor, torch.cat([direction, turn], 1)).chunk(2, 1)
-        scale = inverse_bend * _dot(turn, whitened)
+        _, gradient_change, rho = history[-1]
+        direction, preconditioned = _solve(
+            factor, torch.cat([direction, gradient_change], 1)
+        ).chunk(2, 1)
+        scale = rho * _dot(gradient_change, preconditioned)
         direction = direction / torch.where(scale > 0, scale, 1)
     else:
         direction = _solve(factor, direction)
-    for (stride, turn, inverse_bend), amount in zip(history, reversed(amounts), strict=True):
-        direction.addcmul_(amount - inverse_bend * _dot(turn, direction), stride)
+    for (step, gradient_change, rho), amount in zip(history, reversed(amounts), strict=True):
+        direction.addcmul_(amount - rho * _dot(gradient_change, direction), step)
     return direction
 
 

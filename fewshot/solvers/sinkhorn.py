@@ -4,10 +4,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fewshot.solvers.convergence import report_unconverged
 from fewshot.solvers.geometry import TINY
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-5
+# Float32 cannot always reach the tolerance, and an error below this changes no label.
+_VISIBLE_ERROR = 1e-3
 _LONGEST_STEP = 2.0
 
 
@@ -23,7 +26,7 @@ def balancing_offsets(
     _, ways, points = logits.shape
     offsets, share = start, points / ways
     last_error = torch.full_like(start[:, :1], torch.inf)
-    caution = torch.full_like(last_error, 1e-4)
+    damping = torch.full_like(last_error, 1e-4)
     for _ in range(_MOST_STEPS):
         plan = (logits + offsets).softmax(1)
         totals = plan.sum(2, keepdim=True).clamp_min_(TINY)
@@ -31,11 +34,14 @@ def balancing_offsets(
         running = error > _TOLERANCE
         if not running.any():
             break
-        # Levenberg's damping: more of it after a step that did not help, less after one that did.
-        caution = torch.where(error < last_error, caution / 2, caution * 4 + 1e-2).clamp_min_(1e-5)
+        # As in Levenberg's method: more after a step that did not help, less after one that did.
+        damping = torch.where(error < last_error, damping / 2, damping * 4 + 1e-2).clamp_min_(1e-5)
         hessian = (plan @ plan.mT).neg_()
-        hessian.diagonal(dim1=1, dim2=2).add_((totals + caution * share)[:, :, 0])
+        hessian.diagonal(dim1=1, dim2=2).add_((totals + damping * share)[:, :, 0])
         step = torch.linalg.solve_ex(hessian, share - totals).result
         longest = step.abs().amax(1, keepdim=True).clamp_min_(_LONGEST_STEP)
         offsets, last_error = offsets + step * (running * _LONGEST_STEP / longest), error
+    else:
+        if error.max() > _VISIBLE_ERROR:
+            report_unconverged("Sinkhorn's balancing")
     return offsets

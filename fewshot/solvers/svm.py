@@ -8,7 +8,10 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from fewshot.solvers.convergence import report_unconverged
+
 _FIRST_WORKING_SET = 64
+_MOST_WORKING_SETS, _MOST_STEPS = 100, 60
 _FLOATS_AT_ONCE = 2**22
 
 
@@ -42,7 +45,7 @@ def _fit(points: Tensor, signs: Tensor, c: float) -> tuple[Tensor, Tensor]:
     # The two classes fill the two halves, and each half begins with real points.
     places = torch.arange(count, device=points.device)
     urgency = -(places % (count // 2)).to(points.dtype).expand(problems, -1)
-    for _ in range(100):
+    for _ in range(_MOST_WORKING_SETS):
         working = urgency.topk(size).indices
         signed = (points[rows, working] * signs[rows, working, None]).double()
         multipliers, bias = _solve_dual(signed @ signed.mT, signs[rows, working].double(), c)
@@ -55,6 +58,8 @@ def _fit(points: Tensor, signs: Tensor, c: float) -> tuple[Tensor, Tensor]:
             1, working, torch.where(supporting, torch.inf, -margins[rows, working])
         )
         size = min(count, max(size, int(supporting.sum(1).max()) * 2 - size // 4 + 16))
+    else:
+        report_unconverged("The SVM")
     return weights, bias
 
 
@@ -84,7 +89,7 @@ def _solve_dual(kernel: Tensor, signs: Tensor, c: float) -> tuple[Tensor, Tensor
         shrinkage = -torch.minimum(d_room / room, d_prices / prices).amin((1, 2), keepdim=True)
         return d_room, d_prices, d_bias, 1 / shrinkage.clamp_min(1)
 
-    for _ in range(60):
+    for _ in range(_MOST_STEPS):
         gap = (room * prices).mean((1, 2), keepdim=True)
         running = gap > 1e-8 * (room[:, :1] * signs.abs()).mean(2, keepdim=True)
         if not running.any():
@@ -102,4 +107,6 @@ def _solve_dual(kernel: Tensor, signs: Tensor, c: float) -> tuple[Tensor, Tensor
             prices + length * d_prices,
             bias + length * d_bias,
         )
+    else:
+        report_unconverged("The SVM")
     return room[:, 0], bias[:, 0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 from string import Formatter
 
 
@@ -101,6 +102,11 @@ def newer_version(path: object, name: str, found: object, known: int) -> InputEr
         f"{path} is {name} version {found}, and this release reads up to version {known}.",
         "Upgrade gaussianize.",
     )
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
 def some_of(names: Iterable[object], most: int = 8) -> str:

@@ -7,7 +7,7 @@ import torch
 from sklearn.linear_model import Ridge
 from torch.nn.functional import normalize, one_hot
 
-from fewshot.methods.auto_constants import WITH_BASE, WITHOUT_BASE
+from fewshot.methods.auto import WITH_BASE, WITHOUT_BASE
 
 
 def softened(x):

@@ -4,11 +4,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.neighbors import NearestCentroid
+from sklearn.preprocessing import PowerTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fewshot import FewShotClassifier, evaluate, load_features
-from fewshot.labelling import labeller
+from fewshot import Features, FewShotClassifier, evaluate, load_features
+from fewshot.labelling import scoring
 from fewshot.labelling.calibration import Calibration, conformal_floor, fewest_held_out
 from fewshot.methods import METHODS
 from gaussianize import DataWarning, InputError
@@ -49,7 +52,7 @@ def test_rows_inform_one_another_unless_told_not_to(method):
     for together in (True, False):
         model = FewShotClassifier(method, together=together).fit(x, y)
         same = np.allclose(
-            model.predict_proba(items[:3]), model.predict_proba(items)[:3], atol=2e-3
+            model.predict_proba(items[:12]), model.predict_proba(items)[:12], atol=2e-3
         )
         assert same != together
 
@@ -58,7 +61,7 @@ def test_blocks_give_each_item_its_own_result(monkeypatch):
     x, y, items, _ = divided()
     model = FewShotClassifier(together=False).fit(x, y)
     whole = model.predict_proba(items)
-    monkeypatch.setattr(labeller, "_BLOCK", 30)
+    monkeypatch.setattr(scoring, "_BLOCK", 30)
     np.testing.assert_allclose(model.predict_proba(items), whole, atol=2e-3)
 
 
@@ -87,7 +90,9 @@ def test_calibration_recovers_a_known_scale():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=(3000, 4))
     truth = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert Calibration.fit(logits / 3, truth, 1).scale == pytest.approx(3, rel=0.06)
+    assert Calibration.fit(logits / 1.5, truth).scale == pytest.approx(1.5, rel=0.06)
+    scores = logits / 300
+    assert Calibration.fit(scores, truth, scores).scale == pytest.approx(300, rel=0.06)
 
 
 def test_too_few_examples_are_named_and_candidates_follow_the_probabilities():
@@ -169,3 +174,92 @@ def test_a_flood_of_queries_does_not_drown_the_support(shared_data):
         episodes=10,
     )
     assert list(table["verdict"].dropna()) == ["better"]
+
+
+TRANSDUCTIVE = [name for name, kind in METHODS.items() if kind.transductive]
+
+
+@pytest.fixture(scope="module")
+def digits():
+    """Five examples of each digit, 100 other digits, and the accuracy of the nearest mean."""
+    x, y = load_digits(return_X_y=True)
+    known = np.concatenate([np.flatnonzero(y == digit)[:5] for digit in range(10)])
+    items, truth = x[1000:1100], y[1000:1100]
+    return (
+        x[known],
+        y[known],
+        items,
+        truth,
+        NearestCentroid().fit(x[known], y[known]).score(items, truth),
+    )
+
+
+@pytest.mark.filterwarnings("ignore:self.within_class_std_dev_", "ignore:.*each judged alone")
+@pytest.mark.parametrize("method", TRANSDUCTIVE)
+def test_a_transductive_method_is_sound_on_lone_queries_and_on_few(method, digits):
+    x, y, items, truth, nearest_mean = digits
+    base = Features(load_digits().data[1200:], load_digits().target[1200:])
+    settings = {
+        "base": base if METHODS[method].needs_base else None,
+        "options": {"steps": 30} if method in ("tim-gd", "alpha-tim") else None,
+    }
+    alone = FewShotClassifier(method, together=False, **settings).fit(x, y)
+    assert alone.score(items, truth) >= nearest_mean - 0.05
+    model = FewShotClassifier(method, **settings).fit(x, y)
+    for size in (1, 5, 100):
+        predicted = np.concatenate([model.predict(each) for each in np.split(items, 100 // size)])
+        assert np.mean(predicted == truth) >= nearest_mean - 0.05, size
+
+
+def test_a_batch_too_small_for_its_method_is_said_to_be_judged_alone():
+    x, y, items, _ = divided()
+    with pytest.warns(DataWarning, match=r"pt-map goes wrong on fewer than 40 items .* these 9"):
+        few = FewShotClassifier("pt-map").fit(x, y).predict_proba(items[:9])
+    alone = FewShotClassifier("pt-map", together=False).fit(x, y).predict_proba(items[:9])
+    np.testing.assert_array_equal(few, alone)
+
+
+class Spy:
+    """The nearest mean, with a record of what it was given."""
+
+    transductive = True
+
+    def __init__(self, transform="none"):
+        self.transform, self.bases, self.episodes = transform, [], []
+
+    def prepare(self, base):
+        self.bases.append(base)
+        classify = METHODS["protonet"]().prepare(base)
+        return lambda episodes: self.episodes.append(episodes) or classify(episodes)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_method_is_prepared_and_calibrated_at_fit_and_never_again(together):
+    x, y, items, _ = divided()
+    spy = Spy()
+    model = FewShotClassifier(spy, together=together).fit(x, y)
+    spy.episodes.clear()
+    model.predict(items), model.predict_proba(items[:1]), model.label(items)
+    assert len(spy.bases) == 1
+    assert sum(len(e) * e.query.shape[1] for e in spy.episodes) == 2 * len(items) + 1
+
+
+@pytest.mark.parametrize(("transform", "shift"), [("yeo-johnson", 0), ("box-cox", 1)])
+def test_a_fitted_transform_is_fitted_to_the_base(transform, shift):
+    x, y, items, _ = divided()
+    base, spy = make_features(seed=9), Spy(transform)
+    FewShotClassifier(spy, base=base).fit(x, y).predict(items)
+    shift *= base.features.mean(dtype=float) / 100
+    peer = PowerTransformer(transform).fit(base.features[:, :3].astype(float) + shift)
+    expected = peer.transform(items[:, :3].astype(float) + shift)
+    np.testing.assert_allclose(spy.episodes[-1].query[0, :, :3], expected, atol=1e-3)
+    assert spy.bases[0].transform == transform
+    with pytest.raises(InputError, match=r"fitted on the base.*Pass `base`"):
+        FewShotClassifier(spy).fit(x, y)
+
+
+def test_items_outside_the_domain_of_the_transform_are_refused():
+    x, y, items, _ = divided()
+    model = FewShotClassifier(Spy("log"), base=make_features(seed=9)).fit(x, y)
+    with pytest.raises(InputError, match="log needs x > 0"):
+        model.predict(items - 1)

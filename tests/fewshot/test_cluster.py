@@ -68,9 +68,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(fewshot, splits, c
     fewshot("run", "e.toml", "-o", "here")
     here, there = (
         [
-            row | {"seconds": 0}
+            row | {"seconds": 0, "tuning_seconds": 0}
             for row in json.loads(Path(place, "results.json").read_text())["rows"]
         ]
         for place in ("here", "there")
     )
     assert here == there
+
+    # The worker that is left has imported the method, and would go on with its old code.
+    Path("fatal.py").write_text(FATAL.replace("protonet", "matching"))
+    result = fewshot("run", "e.toml", "-o", "there", "--scheduler", address)
+    assert "0 cells computed, 12 kept, 3 failed" in result.err
+    assert "restart them" in result.err

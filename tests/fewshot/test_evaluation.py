@@ -1,6 +1,10 @@
 """`evaluate`: what methods get to see, the statistics, tuning, and what is kept."""
 
 import json
+import pickle
+import re
+import time
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,18 +13,18 @@ import pytest
 import torch
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
-from statsmodels.stats.multitest import multipletests
 
 from fewshot import Features, Method, evaluate
+from fewshot.contenders import gather_contenders
 from fewshot.data.features import Provenance
-from fewshot.evaluation.contenders import gather_contenders
+from fewshot.evaluation.accuracy import measure
 from fewshot.evaluation.protocols import Protocol, draw_tasks
-from fewshot.evaluation.running import run
+from fewshot.feature_transforms import FeatureTransform
 from fewshot.methods import METHODS
 from gaussianize import DataWarning, InputError
 from gaussianize.transforms import TRANSFORMS
 from tests.fewshot import plain
-from tests.fewshot.synthetic import make_base, make_features
+from tests.fewshot.synthetic import make_base, make_episodes, make_features
 from tests.fewshot.test_methods import built
 
 
@@ -73,7 +77,9 @@ def test_differences_are_paired_t_tests_with_holms_correction(splits, tmp_path):
     )
     baseline, *others = (row["per_episode"]["accuracy"] for row in saved["rows"])
     tests = [stats.ttest_rel(other, baseline) for other in others[:3]]
-    adjusted = multipletests([*(test.pvalue for test in tests), 1], method="holm")[1]
+    p = np.array([*(test.pvalue for test in tests), 1])
+    stepped = p * (4 - p.argsort().argsort())
+    adjusted = [min(stepped[p <= own].max(), 1) for own in p]
     np.testing.assert_allclose(table["p_holm"][1:], adjusted)
     highs = (table["difference"] + table["difference_ci95"])[1:4]
     np.testing.assert_allclose(highs, [test.confidence_interval().high for test in tests])
@@ -86,7 +92,8 @@ def test_chunk_size_changes_no_result(name):
     tasks = draw_tasks(novel, Protocol.parse(3, 2, "dirichlet:9"), 5, seed=0)
     (contender,) = gather_contenders([built(name)], {})
     first, second = (
-        run(contender, tasks, torch.tensor(novel.features), make_base(), chunk=n) for n in (2, 5)
+        measure(contender, tasks, torch.tensor(novel.features), make_base(), chunk=n)
+        for n in (2, 5)
     )
     np.testing.assert_array_equal(first.accuracy, second.accuracy)
 
@@ -192,3 +199,61 @@ def test_a_faulty_method_is_named(splits, scores, message):
 
     with pytest.raises(InputError, match=f"Faulty.*{message}"):
         evaluate(splits["novel"], methods=Faulty(), episodes=2)
+
+
+@pytest.mark.parametrize("method", [OneDimension(dimension=0), OneDimension(0)])
+def test_an_option_passed_at_its_default_is_not_tuned(method):
+    arms = {"fixed": pickle.loads(pickle.dumps(method)), "tuned": OneDimension()}
+    table = evaluate(
+        telling_in(0, "novel"), val=telling_in(1, "val"), methods=arms, shots=1, episodes=10
+    )
+    assert table["accuracy"][0] == 100 > 30 > table["accuracy"][1]
+    assert list(table["note"]) == ["", "Tuned on val: dimension."]
+
+
+def test_seconds_leave_out_the_tuning(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    @dataclass(frozen=True)
+    class Slow(OneDimension):
+        def prepare(self, base):
+            now[0] += 7
+            return super().prepare(base)
+
+    settings = {"val": telling_in(1, "val"), "methods": Slow, "shots": 1, "episodes": 3}
+    row = evaluate(telling_in(0, "novel"), **settings).iloc[0]
+    assert (row["seconds"], row["tuning_seconds"]) == (7, 14)
+
+
+def test_one_query_gets_each_methods_inductive_form(splits):
+    methods = ["pt-map", "laplacianshot", "tp-vae", "tim-adm", "bd-cspn", "label-propagation"]
+    settings = {"shots": 5, "queries": "1,0,0,0,0", "episodes": 200, "transforms": "none"}
+    table = evaluate(splits["novel"], methods=["simpleshot", *methods], **settings)
+    assert table["accuracy"].nunique() == 1
+    assert list(table["note"].str.contains("inductive form")) == [False, *[True] * 6]
+
+
+@pytest.mark.parametrize(
+    ("solver", "method", "name"),
+    [("logistic", "gs", "Logistic"), ("svm", "svm", "SVM"), ("sinkhorn", "pt-map", "Sinkhorn")],
+)
+def test_a_solver_that_runs_out_of_steps_says_so(splits, monkeypatch, solver, method, name):
+    def note():
+        return evaluate(splits["novel"], methods=method, shots=3, episodes=20)["note"][0]
+
+    assert note() == ""
+    monkeypatch.setattr(f"fewshot.solvers.{solver}._MOST_STEPS", 1)
+    assert re.fullmatch(f".*{name}.* stopped before it converged.*", note())
+    with pytest.warns(DataWarning, match="before it converged"):
+        METHODS[method]().prepare(None)(make_episodes())
+
+
+def test_a_transform_is_applied_once_however_many_cells_use_it(splits, monkeypatch):
+    applied, apply = [], FeatureTransform.__call__
+    monkeypatch.setattr(
+        FeatureTransform, "__call__", lambda own, x: applied.append(own.name) or apply(own, x)
+    )
+    settings = {"methods": ["protonet", "matching"], "transforms": "best-on-val", "episodes": 2}
+    evaluate(**splits, **settings)
+    assert max(Counter(applied).values()) == len(splits)

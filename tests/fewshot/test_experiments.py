@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from scipy import stats
 
 from fewshot import evaluate
 from fewshot.experiments import running
+from fewshot.experiments.cache import source_hash
+from fewshot.experiments.results import read_results
+from fewshot.methods import METHODS
 from fewshot.reporting.figures import grid_figure
-from fewshot.reporting.saved import read_results
 from tests.fewshot.synthetic import make_features, save_npz
 
 FEATURES = """
@@ -187,3 +190,70 @@ def test_evals_results_are_reported_too(fewshot, splits):
         pd.read_csv("report/results.csv")[fields], printed[fields], atol=1e-4
     )
     assert fewshot("report", "novel.npz", "-o", "report").refused("novel.npz", "results")
+
+
+EDITED = {
+    "edited.py": """
+import torch
+from helpers import signs
+
+class Edited:
+    def prepare(self, base):
+        return lambda batch: signs.SIGN * torch.cdist(batch.query, batch.class_means(), p=2)
+""",
+    "helpers/signs.py": "SIGN = -1\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [("edited.py", "p=2", "p=0.1"), ("helpers/signs.py", "-1", "1")]
+)
+def test_an_edited_method_is_computed_again_and_no_other(run, monkeypatch, file, old, new):
+    def accuracy(expected):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+            text = 'methods = ["edited:Edited", "protonet"]\nshots = 5\nepisodes = 20\n'
+            assert expected in run(text).err
+        for module in ("edited", "helpers", "helpers.signs"):
+            del sys.modules[module]
+        return saved_rows()[0]["accuracy"]
+
+    Path("helpers").mkdir()
+    for name, text in EDITED.items():
+        Path(name).write_text(text)
+    before = accuracy("2 cells computed")
+    assert before == accuracy("0 cells computed") == saved_rows()[1]["accuracy"]
+    Path(file).write_text(EDITED[file].replace(old, new))
+    assert accuracy("1 cell computed, 1 kept") < before - 10
+
+
+@pytest.mark.parametrize(
+    ("file", "stale"),
+    [
+        ("methods/tp_vae.py", {"tp-vae"}),
+        ("solvers/sinkhorn.py", {"pt-map"}),
+        ("methods/simpleshot.py", {"tp-vae", "pt-map"}),
+        ("evaluation/protocols.py", {"tp-vae", "pt-map", "protonet"}),
+        ("transforms/fixed.py", {"tp-vae", "pt-map", "protonet"}),
+        ("reporting/figures.py", set()),
+    ],
+)
+def test_an_edit_of_our_own_code_outdates_the_cells_that_use_it(monkeypatch, file, stale):
+    def hashes():
+        return {name: source_hash(METHODS[name]) for name in ("tp-vae", "pt-map", "protonet")}
+
+    before, read = hashes(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"\n1" * path.match(file))
+    assert {name for name, now in hashes().items() if now != before[name]} == stale
+
+
+def test_neither_command_overwrites_the_others_results(run, fewshot):
+    quick = ["eval", "novel.npz", "--methods", "protonet", "--episodes", "2", "-o"]
+    run(PLAIN)
+    earlier = Path("out/results.json").read_bytes()
+    assert fewshot(*quick, "out").refused("an experiment's results", "another folder")
+    assert Path("out/results.json").read_bytes() == earlier
+    Path("out/results.json").unlink()
+    assert fewshot(*quick, "out").refused("an experiment's results")
+    assert [fewshot(*quick, "mine").status for _ in range(2)] == [0, 0]
+    assert fewshot("run", "e.toml", "-o", "mine").refused("a comparison's results")

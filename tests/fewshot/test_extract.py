@@ -72,7 +72,7 @@ def test_bfloat16_keeps_the_features(photos, checkpoint, monkeypatch):
     for precision in (torch.bfloat16, torch.float32):
         monkeypatch.setattr(extraction, "fast_precision", lambda device, kind=precision: kind)
         found, backbone = find_images(str(photos)), load_backbone(str(checkpoint))
-        results.append(extraction.extract(found, backbone, torch.device("cpu")).features.features)
+        results.append(extraction.extract(found, backbone, torch.device("cpu")).features)
     assert (results[0] != results[1]).any()
     assert_alike(results[0], torch.tensor(results[1]))
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from fewshot import Features, evaluate
-from fewshot.evaluation.feature_transforms import fit_feature_transform
+from fewshot.feature_transforms import FeatureTransform
 from gaussianize.transforms import TRANSFORMS
 from tests.fewshot.synthetic import make_features
 
@@ -12,18 +12,18 @@ SIGNED = [make_features(dim=12, seed=seed, prefix=str(seed), signed=True) for se
 
 
 def test_zeros_are_shifted_by_a_hundredth_of_the_base_mean():
-    ours = fit_feature_transform("log", BASE, 0)(NOVEL.features)
+    ours = FeatureTransform.fit("log", BASE, 0)(NOVEL.features)
     np.testing.assert_allclose(ours, np.log(NOVEL.features + BASE.features.mean() / 100), atol=1e-5)
 
 
 def test_negative_values_keep_their_sign():
     x = SIGNED[0].features
-    ours = fit_feature_transform("log-tukey", None, x.min())(x)
+    ours = FeatureTransform.fit("log-tukey", None, x.min())(x)
     np.testing.assert_allclose(ours, np.sign(x) * np.log(np.sqrt(abs(x)) + 1.0001), atol=1e-6)
 
 
 def test_a_fitted_family_is_fitted_on_the_base_and_zeroes_a_constant_dimension():
-    ours = fit_feature_transform("yeo-johnson", BASE, 0)(NOVEL.features + 0.1)
+    ours = FeatureTransform.fit("yeo-johnson", BASE, 0)(NOVEL.features + 0.1)
     on_base, lmbda = stats.yeojohnson(BASE.features[:, 0].astype(float))
     expected = stats.zmap(stats.yeojohnson(NOVEL.features[:, 0] + 0.1, lmbda), on_base)
     np.testing.assert_allclose(ours[:, 0], expected, atol=1e-4)

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from safetensors import safe_open
 
-from fewshot import FewShotClassifier
+from fewshot import FewShotClassifier, load_features
 from fewshot.backbones.checkpoints import save_checkpoint
 from fewshot.backbones.framing import Framing
 from fewshot.backbones.networks import build_network
-from fewshot.labelling import examples
+from fewshot.labelling import model
 from fewshot.reporting import contact_sheet
 from tests.fewshot.photos import class_folders, picture, save_picture
 
@@ -139,5 +139,28 @@ def test_mistakes(fewshot, few, tmp_path, monkeypatch):
     assert fewshot("predict", "m", "few.npz", "-o", "photo.png").refused(".csv or .html")
     assert fewshot("predict", "few.npz", "m").refused("not a model")
     assert fewshot("predict", "m", "absent").refused("absent")
-    monkeypatch.setattr(examples, "MOST_EXAMPLES", 39)
+    monkeypatch.setattr(model, "MOST_EXAMPLES", 39)
     assert fewshot("fit", "few.npz", "-o", "n").refused("40 examples", "39")
+
+
+@pytest.mark.parametrize("longest", [10**6, 10])
+@pytest.mark.usefixtures("photos")
+def test_a_feature_file_keeps_the_names_of_its_photos(fewshot, monkeypatch, longest):
+    monkeypatch.setattr("fewshot.data.features._LONGEST_METADATA", longest)
+    fewshot("extract", "new", "--backbone", "net.safetensors", "-o", "new.safetensors")
+    names = sorted(str(path) for path in Path("new").rglob("*.png"))
+    assert load_features("new.safetensors").item_names == names
+    from_photos, from_features = (
+        fewshot("predict", "m", source, "--format", "json").records
+        for source in ("new", "new.safetensors")
+    )
+    assert from_features == from_photos
+
+
+@pytest.mark.parametrize("flags", [[], ["--independent"]])
+def test_a_saved_model_is_not_calibrated_again(fewshot, few, monkeypatch, flags):
+    fewshot("fit", "few.npz", "-o", "m")
+    expected = FewShotClassifier(together=not flags).fit(*few).label(few[0])
+    monkeypatch.delattr("fewshot.labelling.calibration.Calibration.fit")
+    records = fewshot("predict", "m", "few.npz", "--format", "json", *flags).records
+    assert [record["probability"] for record in records] == list(expected["probability"])

@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -124,11 +125,12 @@ def test_an_episode_does_not_depend_on_its_batch_and_is_left_unchanged(name):
     assert torch.equal(episodes.points(), make_episodes().points())
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if not METHODS[name].transductive])
-def test_inductive_methods_judge_each_query_alone(name):
-    episodes = make_episodes()
-    few = scores_of(built(name), replace(episodes, query=episodes.query[:, :3]))
-    assert_same(few, scores_of(built(name), episodes)[:, :3])
+@pytest.mark.parametrize("name", METHODS)
+def test_the_form_for_lone_queries_judges_each_alone(name):
+    episodes, method = make_episodes(), built(name).for_lone_queries()
+    few = scores_of(method, replace(episodes, query=episodes.query[:, :3]))
+    assert_same(few, scores_of(method, episodes)[:, :3])
+    assert (method == built(name)) != METHODS[name].transductive
 
 
 @pytest.mark.parametrize("case", ["duplicates", "zeros", "one query", "huge", "tiny"])
@@ -160,12 +162,18 @@ def test_duplicate_points_do_not_upset_the_span(name):
         ({"steps": 2.5}, "steps must be a whole number"),
         ({"temperature": 0}, "above 0"),
         ({"ce": float("nan")}, "0 or more"),
+        ({"temperature": "25"}, "above 0"),
+        ({"temperature": float("inf")}, "above 0"),
         ({"prior": "flat"}, "predicted or uniform or oracle"),
     ],
 )
 def test_options_are_checked(options, message):
     with pytest.raises(InputError, match=message):
         METHODS["tp-vae"](**options)
+
+
+def test_options_may_be_numpys_numbers():
+    assert METHODS["tp-vae"](steps=np.int64(3), ce=np.float32(2), temperature=9).steps == 3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

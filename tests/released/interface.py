@@ -36,7 +36,7 @@ def arguments(function):
 
 
 def instance(kind):
-    if issubclass(kind, BaseEstimator) and not inspect.isabstract(kind):
+    if issubclass(kind, BaseEstimator) and kind.__name__ != "Transform":
         return kind().fit(X, np.arange(30) % 2)
     examples = {fewshot.Features: (X,), gaussianize.OutOfRangeWarning: ("message",)}
     return kind(*examples[kind]) if kind in examples else None

@@ -1,6 +1,7 @@
 """What a release stored must open, whole, in every later one."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,9 @@ READERS = {
     "training/best.safetensors": "fewshot extract images/val --backbone training -o f.safetensors",
     "training/last.safetensors": TRAIN,
     "model": "fewshot predict model features.safetensors",
+    "calibrated.model": "fewshot predict calibrated.model novel.npz",
+    "bounded.json": "gaussianize apply z.csv --using bounded.json --inverse -o out.csv",
+    "named.safetensors": "fewshot predict model named.safetensors",
     "evaluated/results.json": "fewshot report evaluated -o report",
     "ran/results.json": "fewshot report ran -o report",
 }
@@ -49,6 +53,26 @@ def test_a_training_resumes(shell):
 def test_a_model(shell):
     records = shell("fewshot predict model features.safetensors --format json").records
     assert [each["label"] for each in records] == list(load_features("features.safetensors").labels)
+    as_released = [0.929404, 0.936574, 0.933065]
+    assert [each["probability"] for each in records[:3]] == pytest.approx(as_released, abs=1e-4)
+
+
+@pytest.mark.parametrize(("form", "flag"), [("together", ""), ("alone", "--independent")])
+def test_a_model_with_its_calibration(shell, form, flag):
+    shell(f"{READERS['calibrated.model']} {flag} -o now.csv")
+    now, then = pd.read_csv("now.csv"), pd.read_csv(f"calibrated-{form}.csv")
+    pd.testing.assert_frame_equal(now, then, atol=1e-3)
+
+
+def test_a_fit_with_bounds(shell):
+    shell(READERS["bounded.json"])
+    now, then = pd.read_csv("out.csv"), pd.read_csv("z-restored.csv")
+    pd.testing.assert_frame_equal(now, then, rtol=1e-9)
+    assert now["tip"][0] == 0
+
+
+def test_features_with_item_names(shell):
+    assert load_features("named.safetensors").item_names[0] == "images/val/kind 2/0.png"
 
 
 @pytest.mark.parametrize("folder", ["evaluated", "ran"])
@@ -68,7 +92,5 @@ def test_an_experiment_file(shell):
 @pytest.mark.parametrize("name", READERS)
 def test_a_newer_version_is_refused_by_name(shell, name):
     content = Path(name).read_bytes()
-    for field in (b'"version": 1', b'"version":"1"'):
-        content = content.replace(field, field.replace(b"1", b"7"))
-    Path(name).write_bytes(content)
+    Path(name).write_bytes(re.sub(rb'("version": ?"?)[12]', rb"\g<1>7", content))
     assert shell(READERS[name]).refused(name, "version 7", "Upgrade")

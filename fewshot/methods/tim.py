@@ -1,13 +1,52 @@
-"""Transductive Information Maximisation, by the alternating direction method."""
+"""TIM, by gradient descent and by the alternating direction method.
+
+Boudiaf, Ziko, Rony, Dolz, Piantanida and Ben Ayed, "Transductive Information Maximization for
+Few-Shot Learning", NeurIPS 2020.
+
+Both move the class centres to minimise
+
+    ce * the support's cross-entropy + conditional * mean_i H(p_i) - marginal * H(mean_i p_i),
+
+where p_i are query i's class probabilities and H is Shannon's entropy. TimADM's `marginal` is 1.
+"""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Count, Method, Positive, Weight
+from fewshot.methods.base import Base, Method, SearchSpace
+from fewshot.methods.entropy_descent import EntropyDescent
+from fewshot.methods.options import Count, Positive, Weight
+from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import centres_among, with_queries
 from fewshot.solvers.geometry import TINY
+
+
+@dataclass(frozen=True)
+class TimGD(EntropyDescent):
+    paper = "Boudiaf et al. 2020"
+    # The authors' weights, and those that Veilleux et al. use for unequal queries.
+    grid: ClassVar[SearchSpace] = (
+        {"ce": [0.1], "conditional": [0.1]},
+        {"ce": [1.0], "conditional": [1.0]},
+    )
+
+    ce: Weight = 0.1
+    conditional: Weight = 0.1
+    marginal: Weight = 1.0
+
+    @property
+    def assumes_balance(self) -> bool:
+        return self.marginal > 0
+
+    @property
+    def fewest_queries(self) -> float:
+        return 10 if self.assumes_balance else 0
+
+    def _marginal_weight(self) -> float:
+        return self.marginal
 
 
 @dataclass(frozen=True)
@@ -23,6 +62,14 @@ class TimADM(Method):
     @property
     def assumes_balance(self) -> bool:
         return True
+
+    def for_lone_queries(self) -> Method:
+        """Its starting point, since a lone query would be shared out among all the classes."""
+        return SimpleShot("l2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 10
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify

@@ -1,4 +1,4 @@
-"""From names, objects and options to the methods that will run."""
+"""From names, objects and options to the methods that will run, each under its name."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,8 @@ from typing import Any
 from sklearn.model_selection import ParameterGrid
 
 from fewshot.methods import METHODS
-from fewshot.methods.base import Method
-from gaussianize.plumbing.errors import InputError, unknown_name
+from fewshot.methods.base import Base, Method, OneByOne
+from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
 
 Options = Mapping[str, Mapping[str, Any]]
 _DEFAULT_TRAITS = {"transform": "none", "grid": {}}
@@ -33,7 +33,7 @@ class Contender:
         if self.trait("needs_base") and not has_base:
             raise InputError(
                 f"{self.name} needs the base classes' features.",
-                "Give them with --base, or leave it out of --methods.",
+                Remedy("Pass {base}, or choose another method."),
             )
 
     def options(self) -> dict[str, Any]:
@@ -58,11 +58,29 @@ class Contender:
         try:
             method = replace(self.method, **changes) if changes else self.method
         except InputError as error:
-            raise InputError(f"{self.name}.{error}") from None
+            raise InputError(f"{self.name}.{error.cause}", error.remedy) from None
         return Contender(self.name, method, self.pinned | {name.rstrip("_") for name in changes})
 
+    def for_lone_queries(self) -> "Contender":
+        """The form in which no query affects another."""
+        own = getattr(self.method, "for_lone_queries", None)
+        if own is None and not self.trait("transductive"):
+            return self
+        return Contender(self.name, own() if own else OneByOne(self.method))
+
+    def summary_of(self, base: Base) -> Any:
+        """All that the method needs of the base, in a form that its `prepare` accepts."""
+        summarise = self.trait("_summary_of")
+        return summarise(base) if summarise else base
+
+    def tunable(self) -> list[str]:
+        """The options that tuning would choose."""
+        variants = self.variants()
+        chosen = {name for each in variants for name in each.pinned} - self.pinned
+        return sorted(chosen) if len(variants) > 1 else []
+
     def variants(self) -> list["Contender"]:
-        """One for each point of the grid, short of the options that are pinned."""
+        """One for each point of the method's search space, short of the options that are pinned."""
         points = [
             {name: value for name, value in point.items() if name.rstrip("_") not in self.pinned}
             for point in ParameterGrid(self.trait("grid"))
@@ -92,7 +110,8 @@ def gather_contenders(
             raise InputError(
                 f"Two methods are both called {name}.", "Pass a dict from name to method."
             )
-        pinned = frozenset(contender.changed_options())
+        passed = {option.rstrip("_") for option in contender.trait("_passed") or ()}
+        pinned = frozenset([*passed, *contender.changed_options()])
         contenders[name] = Contender(name, contender.method, pinned).with_options(
             options.get(name, {})
         )
@@ -102,10 +121,14 @@ def gather_contenders(
         if name not in contenders:
             if name in METHODS:
                 raise InputError(
-                    f"Options are set for {name}, which is not run.", "Add it to --methods."
+                    f"Options are set for {name}, which is not run.", Remedy("Add it to {methods}.")
                 )
             raise unknown_name("method", name, contenders)
     return list(contenders.values())
+
+
+def options_text(options: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in options.items())
 
 
 def canonical(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Running one method over drawn episodes, in chunks of bounded memory."""
+"""A method's accuracy on drawn episodes, run in chunks of bounded memory."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fewshot.contenders import Contender
 from fewshot.episodes import Episodes
-from fewshot.evaluation.contenders import Contender
 from fewshot.evaluation.protocols import Tasks
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base
+from fewshot.solvers.convergence import convergence_notes
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.progress import task
 from gaussianize.samples import Floats
@@ -28,6 +29,7 @@ class Outcome:
     accuracy: Floats
     class_accuracy: Floats
     """The mean over the classes that have a query."""
+    notes: list[str]
 
 
 def chunk_size(tasks: Tasks, features: Tensor) -> int:
@@ -51,7 +53,7 @@ def episodes_of(tasks: Tasks, part: slice, features: Tensor, *, oracle: bool = F
     return Episodes(support, labels.repeat(len(support), 1), query, seeds, ways, shares)
 
 
-def run(
+def measure(
     contender: Contender,
     tasks: Tasks,
     features: Float[Tensor, "image dim"],
@@ -61,9 +63,21 @@ def run(
 ) -> Outcome:
     chunk = chunk or chunk_size(tasks, features)
     accuracy, class_accuracy = np.empty(len(tasks)), np.empty(len(tasks))
+    notes = []
+    if contender.trait("centres_on_base") and base is None:
+        notes.append("Without base features, centring on the base mean is skipped.")
+    if contender.trait("oracle"):
+        notes.append("An oracle: it is told each episode's true class shares.")
+    elif tasks.query.shape[1] == 1 and contender.trait("fewest_queries"):
+        contender = contender.for_lone_queries()
+        notes.append("With one query there is nothing to transduce, so its inductive form ran.")
     # Built-in methods write their gradients out. A user's own may need autograd.
     built_in = type(contender.method) in METHODS.values()
-    with torch.inference_mode(built_in), task(description or contender.name, len(tasks)) as advance:
+    with (
+        torch.inference_mode(built_in),
+        convergence_notes() as unconverged,
+        task(description or contender.name, len(tasks)) as advance,
+    ):
         classify = contender.method.prepare(base)
         for start in range(0, len(tasks), chunk):
             part = slice(start, start + chunk)
@@ -79,7 +93,7 @@ def run(
             accuracy[part] = 100 * correct.mean(1)
             class_accuracy[part] = 100 * (hits / np.maximum(totals, 1)).sum(1) / (totals > 0).sum(1)
             advance(len(episodes))
-    return Outcome(accuracy, class_accuracy)
+    return Outcome(accuracy, class_accuracy, [*notes, *unconverged])
 
 
 def _predictions(name: str, scores: Tensor, episodes: Episodes) -> np.ndarray:

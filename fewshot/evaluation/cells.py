@@ -1,0 +1,124 @@
+"""A cell is one method, transform, protocol and seed. Every accuracy is computed here."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fewshot.contenders import Contender, options_text
+from fewshot.evaluation.accuracy import measure
+from fewshot.evaluation.protocols import Protocol, Tasks
+from fewshot.evaluation.splits import Splits
+from fewshot.evaluation.statistics import half_interval
+from fewshot.evaluation.tuning import Tuner
+from fewshot.feature_transforms import BEST_ON_VAL, MOST_NORMAL, normality
+from gaussianize.transforms.base import NotApplicableError
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    contender: Contender
+    transform: str
+    """As the user named it, which may be a rule for choosing one."""
+    protocol: Protocol
+    episodes: int
+    seed: int
+    disjoint: bool
+    normality: bool
+    """Whether to measure how normal the transformed features are, too."""
+    features: str
+    """The name of its feature set."""
+    place: Mapping[str, Any]
+    """Where reports put it. This has no bearing on the result."""
+
+    @property
+    def tunes(self) -> bool:
+        """Whether validation features would be used."""
+        return self.transform == BEST_ON_VAL or bool(self.contender.tunable())
+
+    def tasks(self, splits: Splits) -> Tasks:
+        return splits.tasks(
+            splits.novel, self.protocol, self.episodes, self.seed, disjoint=self.disjoint
+        )
+
+    def describe(self) -> str:
+        protocol = self.protocol
+        return (
+            f"{self.contender.name} {self.place['variant']}".strip()
+            + f" with {self.transform} on {self.features}, {protocol.ways}-way "
+            f"{protocol.shots}-shot, queries {protocol.queries}"
+        )
+
+    def record(self, status: str, note: str = "") -> Record:
+        """What is known without running it."""
+        shape = {name: getattr(self.protocol, name) for name in ("ways", "shots", "queries")}
+        return {"transform": self.transform, **shape, "status": status, "note": note}
+
+
+class _Choice(NamedTuple):
+    contender: Contender
+    transform: str
+    notes: list[str]
+    seconds: float
+
+
+def compute(cell: Cell, splits: Splits) -> Record:
+    """A transform that cannot apply leaves a record with the reason, and no accuracy."""
+    tasks = cell.tasks(splits)
+    contender, transform, notes, tuning_seconds = _choose(cell, splits)
+    record = cell.record("done") | {
+        "transform": transform,
+        "transform_chosen_by": None if transform == cell.transform else cell.transform,
+        "episodes": len(tasks),
+        "options": options_text(contender.changed_options()),
+        "all_options": contender.options(),
+        "oracle": bool(contender.trait("oracle")),
+        "seconds": 0.0,
+        "tuning_seconds": tuning_seconds,
+        **dict.fromkeys(["accuracy", "ci95", "class_accuracy", "per_episode"]),
+    }
+    try:
+        data = splits.transformed(splits.novel, transform)
+    except NotApplicableError as error:
+        return record | {"note": "\n".join([*tasks.notes, *notes, error.cause])}
+
+    description = (
+        f"{contender.name}, {transform}, {cell.protocol.ways}-way {cell.protocol.shots}-shot"
+    )
+    start = time.perf_counter()
+    outcome = measure(contender, tasks, data.features, data.base, description)
+    record |= {
+        "seconds": data.seconds + time.perf_counter() - start,
+        "accuracy": outcome.accuracy.mean(),
+        "ci95": half_interval(outcome.accuracy) if len(tasks) > 1 else None,
+        "class_accuracy": outcome.class_accuracy.mean(),
+        "per_episode": {"accuracy": outcome.accuracy, "class_accuracy": outcome.class_accuracy},
+        "note": "\n".join([*tasks.notes, *notes, *data.notes, *outcome.notes]),
+    }
+    if cell.normality:
+        pooled, within = normality(data.features.cpu().numpy(), splits.novel.codes)
+        record |= {"distance_pooled": pooled, "distance_within": within}
+    return record
+
+
+def _choose(cell: Cell, splits: Splits) -> _Choice:
+    """The transform, where a rule was asked for, and then the options that were not set."""
+    contender, transform, notes, seconds = cell.contender, cell.transform, [], 0.0
+    if transform == MOST_NORMAL:
+        transform, distance, seconds = splits.most_normal
+        notes.append(
+            f"{MOST_NORMAL} chose {transform}, whose mean scaled distance on the base features is "
+            f"{distance:.3f}."
+        )
+    if splits.val and cell.tunes:
+        start, tuner = time.perf_counter(), Tuner(splits, cell.protocol, cell.episodes, cell.seed)
+        if transform == BEST_ON_VAL:
+            transform = tuner.best_transform(contender)
+            notes.append(f"{BEST_ON_VAL} chose {transform}, by accuracy on {splits.val.name}.")
+        if (tunable := contender.tunable()) and (best := tuner.best_options(contender, transform)):
+            contender = best
+            notes.append(f"Tuned on {splits.val.name}: {', '.join(tunable)}.")
+        seconds += time.perf_counter() - start
+    return _Choice(contender, transform, notes, seconds)
