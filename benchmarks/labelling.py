@@ -34,7 +34,7 @@ def tasks_of(data, base, shots, count):
     whitening = Model.fit(data, base).whitening
     for support, query in zip(tasks.support, tasks.query, strict=True):
         others = random.choice(np.setdiff1d(data.codes, data.codes[support]), 3, replace=False)
-        strangers = random.choice(np.flatnonzero(np.isin(data.codes, others)), 30, replace=False)
+        outliers = random.choice(np.flatnonzero(np.isin(data.codes, others)), 30, replace=False)
         yield (
             Model(
                 Features(data.features[support], data.labels[support]),
@@ -42,7 +42,7 @@ def tasks_of(data, base, shots, count):
                 whitening=whitening,
             ),
             query,
-            strangers,
+            outliers,
         )
 
 
@@ -69,8 +69,8 @@ def calibration(data, base, shots, count):
 
 def rejection(data, base, count):
     results = []
-    for model, query, strangers in tasks_of(data, base, 5, count):
-        rows = np.concatenate([query, strangers])
+    for model, query, outliers in tasks_of(data, base, 5, count):
+        rows = np.concatenate([query, outliers])
         known = np.arange(len(rows)) < len(query)
         kept, guarded = (label(model, data, rows, reject) for reject in (False, True))
         centres = normalize(model.examples.features).reshape(5, 5, -1).mean(1)
@@ -102,7 +102,7 @@ def main():
         for shots in (1, 5):
             row(name, shots, *calibration(data, given.base, shots, given.tasks))
     scores = ["AUROC, ours", "Largest probability", "Nearest centre"]
-    header("Features", *scores, "Strangers rejected", "Known rejected")
+    header("Features", *scores, "Outliers rejected", "Known rejected")
     for name, data in sets.items():
         row(name, *rejection(data, given.base, given.tasks))
 

@@ -43,16 +43,16 @@ def episode_pools(val, base, with_base):
     splits = Splits(val, base, None, torch.device("cpu"))
     data = splits.transformed(val, Auto.transform)
     whitening = Whitening.within(data.base.classes()) if with_base else None
-    for ways, shots, queries, strangers, weight in SHAPES:
+    for ways, shots, queries, outliers, weight in SHAPES:
         protocol = Protocol.parse(ways, shots, queries)
         if shots + max(protocol.counts) > np.bincount(val.codes).max():
             continue
         tasks = draw_tasks(val, protocol, POOL, seed=0)
-        episodes, known = episodes_of(tasks, slice(None), data.features), ways - strangers
+        episodes, known = episodes_of(tasks, slice(None), data.features), ways - outliers
         points = torch.cat([episodes.support[:, : known * shots], episodes.query], 1)
         one_hot = episodes.one_hot[:, :known, : known * shots]
         truth = torch.tensor(tasks.query_labels).clamp_max(known)
-        yield unit_coordinates(points, whitening), one_hot, truth, strangers > 0, weight
+        yield unit_coordinates(points, whitening), one_hot, truth, outliers > 0, weight
 
 
 def fitted(start, pools, steps):

@@ -11,7 +11,7 @@ from fewshot.solvers.geometry import TINY, lengths
 
 _RANK = 64
 # How much a direction is damped for its variance within the classes, and spared for that between
-# them. Both come from a grid on validation classes.
+# them. Both come from a search on validation classes.
 _WITHIN_POWER, _BETWEEN_POWER = 0.7, 0.21
 _JITTER = 1e-4
 
