@@ -63,6 +63,8 @@ class FeatureTransform:
             if lowest < 0 or lowest + shift <= 0:
                 fault = "negative values" if lowest < 0 else "zeros, which a base would shift"
                 raise NotApplicableError.of(name, f"needs x > 0, and these features have {fault}")
+        if transform.bounds or name == "johnson":
+            raise NotApplicableError.of(name, "is for values between two ends, not for features")
         if not transform.learns:
             formula = textbook(fit_column(transform, np.empty(0)))
             return cls(name, formula=formula, shift=shift, signed=lowest < 0)

@@ -1,4 +1,8 @@
+from .batches import PerBatch as PerBatch
 from .comparison import compare as compare
+from .drift import check_drift as check_drift
+from .export import export_fit as export_fit
+from .percentiles import quantiles as quantiles
 from .plots import plot_kde as plot_kde
 from .plots import plot_qq as plot_qq
 from .plumbing.errors import DataWarning as DataWarning
@@ -9,12 +13,16 @@ from .saved import save_fit as save_fit
 from .scores import wasserstein_to_normal as wasserstein_to_normal
 from .selection import Gaussianizer as Gaussianizer
 from .transforms.base import Transform as Transform
+from .transforms.bounded import Arcsine as Arcsine
+from .transforms.bounded import Johnson as Johnson
+from .transforms.bounded import Logit as Logit
 from .transforms.curve import ColumnFit as ColumnFit
 from .transforms.curve import Curve as Curve
 from .transforms.curve import Domain as Domain
 from .transforms.fixed import Identity as Identity
 from .transforms.fixed import Inverse as Inverse
 from .transforms.fixed import Log as Log
+from .transforms.fixed import Log1p as Log1p
 from .transforms.fixed import LogTukey as LogTukey
 from .transforms.fixed import Tukey as Tukey
 from .transforms.power import BoxCox as BoxCox

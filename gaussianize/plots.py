@@ -7,14 +7,14 @@ import numpy as np
 import seaborn as sns
 from matplotlib import pyplot
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from numpy.typing import ArrayLike
-from scipy import special, stats
 
+from gaussianize.comparison import Profile
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.figures import COLOURS
 from gaussianize.samples import Floats, mean_and_std, present, thinned
-from gaussianize.scores import normal_density, wasserstein_to_normal
+from gaussianize.scores import normal_density, qq_points, wasserstein_to_normal
 
 _DATA, _NORMAL = COLOURS[:2]
 
@@ -55,19 +55,10 @@ def plot_qq(sample: ArrayLike, ax: Axes | None = None) -> Axes:
     """
     ordered, mean, std = _drawable(sample)
     ax = ax or pyplot.gca()
-    size = len(ordered)
-    ranks = np.arange(size)
-    if size > 400:
-        # Evenly spaced along the axis, which keeps every point of the tails.
-        spaced = special.ndtr(np.linspace(-1, 1, 400) * special.ndtri(0.5 / size))
-        ranks = np.unique((spaced * size).astype(np.intp))
-    expected = mean + std * special.ndtri((ranks + 0.5) / size)
-    low, high = mean + std * special.ndtri(
-        stats.beta.ppf([[0.025], [0.975]], ranks + 1, size - ranks)
-    )
+    expected, seen, low, high = qq_points(ordered, mean, std)
     ax.fill_between(expected, low, high, color=_NORMAL, alpha=0.15, lw=0, label="95% band")
     ax.plot(expected, expected, "--", color=_NORMAL, label="matched normal")
-    ax.plot(expected, ordered[ranks], ".", color=_DATA, markersize=4, label="data")
+    ax.plot(expected, seen, ".", color=_DATA, markersize=4, label="data")
     ax.set(xlabel="normal quantile", ylabel="data quantile")
     ax.legend(frameon=False, fontsize="small", loc="upper left")
     return ax
@@ -84,17 +75,36 @@ def _drawable(sample: ArrayLike) -> tuple[Floats, float, float]:
     return ordered, mean, std
 
 
-def panels(samples: Sequence[tuple[str, Floats]]) -> Figure:
-    """A row for each titled sample: its KDE, and its Q-Q plot beside it."""
-    figure = Figure(figsize=(9, 3 * len(samples)), layout="constrained")
-    rows = figure.subfigures(len(samples), squeeze=False).ravel()
-    for row, (title, sample) in zip(rows, samples, strict=True):
-        density, quantiles = row.subplots(1, 2)
-        plot_kde(sample, density)
-        plot_qq(sample, quantiles)
-        distance = wasserstein_to_normal(sample, scaled=True)
-        # Matplotlib's own wrapping would read dollar signs as maths.
-        lines = textwrap.fill(f"{title} (scaled distance {distance:.3f})", 90, max_lines=3)
-        row.suptitle(lines, parse_math=False)
+Panel = tuple[str, Floats | Profile]
+
+
+def panels(rows: Sequence[Sequence[Panel]]) -> Figure:
+    """Each titled sample gets its KDE, and its Q-Q plot beside it."""
+    widths = [1 if isinstance(shown, Profile) else 2 for _, shown in max(rows, key=len)]
+    inches = 4.5 if len(widths) == 1 else 3.3
+    figure = Figure(figsize=(inches * sum(widths), 3 * len(rows)), layout="constrained")
+    places = figure.subfigures(len(rows), len(widths), squeeze=False, width_ratios=widths)
+    for row, own in zip(rows, places, strict=True):
+        for (title, shown), place in zip(row, own, strict=False):
+            if isinstance(shown, Profile):
+                _plot_profile(shown, place)
+            else:
+                density, quantiles = place.subplots(1, 2)
+                plot_kde(shown, density)
+                plot_qq(shown, quantiles)
+                if len(widths) > 1:  # Narrow axes have no room, and the other legend says it all.
+                    density.legend().remove()
+                title += f" (scaled distance {wasserstein_to_normal(shown, scaled=True):.3f})"
+            # Matplotlib's own wrapping would read dollar signs as maths.
+            place.suptitle(textwrap.fill(title, int(20 * inches), max_lines=3), parse_math=False)
     sns.despine(figure)
     return figure
+
+
+def _plot_profile(profile: Profile, place: SubFigure) -> None:
+    ax = place.subplots()
+    ax.plot(profile.lambdas, profile.heights, color=_DATA)
+    ax.axvspan(profile.low, profile.high, color=_NORMAL, alpha=0.15, lw=0)
+    ax.axvline(profile.best, color=_NORMAL, linestyle="--")
+    interval = f"{profile.best:.3g} (95%: {profile.low:.3g} to {profile.high:.3g})"
+    ax.set(xlabel=f"lambda\n{interval}", ylabel="log-likelihood, less its top")

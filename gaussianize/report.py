@@ -1,63 +1,111 @@
-"""One self-contained HTML page on what each column needs."""
+"""One self-contained HTML page on what each column needs, with its problems first."""
 
-from base64 import b64encode
-from collections.abc import Mapping
-from io import BytesIO
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gaussianize.comparison import ComparedColumn, compare_columns, lambda_text
-from gaussianize.plots import panels
+from gaussianize import sketches
+from gaussianize.comparison import ComparedColumn, lambda_text
 from gaussianize.plumbing.pages import render_page
+from gaussianize.plumbing.progress import track
+from gaussianize.problems import likely_bounds, strays
 from gaussianize.samples import obstacle
 from gaussianize.scores import normal_noise, wasserstein_to_normal
-from gaussianize.transforms.base import Transform
+
+# Every column has a line in the summary. Only so many get a section, the problems first.
+MOST_SECTIONS = 200
+_MANY_GAPS = 0.3
+_STRAYS, _WARNING, _OFF_NORMAL, _FINE = range(4)
 
 
 def render_report(
-    title: str,
-    data: pd.DataFrame,
-    candidates: Mapping[str, Transform],
-    seed: int,
-    left_out: Mapping[str, str],
+    title: str, columns: Iterable[ComparedColumn], left_out: Mapping[str, str], given: list[str]
 ) -> str:
-    """The page for the columns of `data`; `left_out` gives other columns' reasons."""
-    sections = [_section(each, len(data)) for each in compare_columns(data, candidates, seed)]
+    """`left_out` gives the other columns' reasons, and `given` names any covariates."""
+    found = sorted(
+        ((_line(column), column) for column in columns), key=lambda each: each[0]["urgency"]
+    )
+    shown = found[:MOST_SECTIONS]
     return render_page(
         "gaussianize",
         "report.html",
+        "summary.js",
         title=title,
-        sections=sections,
+        lines=[line for line, _ in found],
+        sections=[line | _section(column) for line, column in track(shown, "Drawing", len(shown))],
         left_out=left_out,
+        given=given,
         lambda_text=lambda_text,
     )
 
 
-def _section(column: ComparedColumn, length: int) -> dict[str, Any]:
-    ordered, fit = column.ordered, column.choice.fit
-    section = {
-        "name": column.name,
-        "size": len(ordered),
-        "missing": length - len(ordered),
-        "ranking": sorted(column.rows, key=lambda row: row.get("held_out") or np.inf),
-        "chosen": column.choice.winner,
-        "warning": fit.note if fit else obstacle(ordered) or "none of the candidates applies",
-        "picture": None,
+def _line(compared: ComparedColumn) -> dict[str, Any]:
+    column, fit, sample = compared.column, compared.choice.fit, compared.contest.sample
+    size = len(sample.values)
+    stray = strays(sample.ordered)
+    problems = [
+        stray,
+        fit.note if fit else obstacle(sample.ordered) or "none of the candidates applies",
+    ]
+    if size and column.missing > _MANY_GAPS * (size + column.missing):
+        problems.append(f"{column.missing / (size + column.missing):.0%} of the rows are empty")
+    if bounds := likely_bounds(str(column.name), sample):
+        problems.append(
+            f"it looks bounded by {bounds[0]} and {bounds[1]}, but no bounds were given"
+        )
+    line: dict[str, Any] = {
+        "name": column.title,
+        "size": size,
+        "missing": column.missing,
+        "chosen": compared.choice.winner,
+        "best_formula": fit.best_formula if fit else "",
+        "problems": "; ".join(filter(None, problems)),
+        "drawn": bool(fit and fit.lowest < fit.highest),
     }
+    is_normal = False
+    if line["drawn"]:
+        before, after = compared.before, compared.after
+        line |= {
+            "before": wasserstein_to_normal(before, scaled=True),
+            "after": wasserstein_to_normal(after, scaled=True),
+            "noise": normal_noise(len(after)),
+            "bars": [sketches.bars(before), sketches.bars(after)],
+        }
+        is_normal = line["after"] <= line["noise"]
+    urgency = (
+        _STRAYS if stray else _WARNING if line["problems"] else _FINE if is_normal else _OFF_NORMAL
+    )
+    verdict = line["problems"] or (
+        "within noise of normal" if is_normal else "still measurably off normal"
+    )
+    return line | {"urgency": urgency, "verdict": verdict}
+
+
+def _section(compared: ComparedColumn) -> dict[str, Any]:
+    fit, sample = compared.choice.fit, compared.contest.sample
     if fit is None or not fit.lowest < fit.highest:
-        return section
-    z = fit.forward(ordered)
-    picture = BytesIO()
-    # The column's name stays out of the picture: the browser has fonts for every script.
-    figure = panels([("Before", ordered), (f"After {fit.transform}", z)])
-    figure.savefig(picture, format="png", dpi=100)
-    return section | {
+        return {}
+
+    def merit(row: dict[str, Any]) -> float:
+        value = row.get("log_likelihood" if sample.needs_likelihood else "held_out")
+        return np.inf if value is None else -value if sample.needs_likelihood else value
+
+    kind = "value" if sample.basis is None else "residual"
+    after = f"After {compared.choice.winner}" + ", on held-out values" * (fit.transform == "rank")
+    figures = {
+        title: [sketches.density(values, label), sketches.quantile_plot(values)]
+        for title, values, label in [
+            ("Before", compared.before, kind),
+            (after, compared.after, f"{kind} as z"),
+        ]
+    }
+    if profile := compared.profile(compared.choice.winner):
+        figures["Box-Cox's log-likelihood"] = [sketches.profile_plot(profile)]
+    return {
+        "ranking": sorted(compared.rows(), key=merit),
+        "by_likelihood": sample.needs_likelihood,
         "formula": fit.formula(),
         "bounds": [bound for bound in fit.bounds if np.isfinite(bound)],
-        "before": wasserstein_to_normal(ordered, scaled=True),
-        "after": wasserstein_to_normal(z, scaled=True),
-        "noise": normal_noise(len(ordered)),
-        "picture": b64encode(picture.getvalue()).decode(),
+        "figures": figures,
     }

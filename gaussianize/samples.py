@@ -1,13 +1,19 @@
 """One column of numbers: its moments in any unit, its ties, and what keeps it from normality."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Signs = NDArray[np.int8]
 
+UNBOUNDED = (-np.inf, np.inf)
 FEWEST_JUDGED = 5
 _FEW_DISTINCT = 10
 _LARGE_ATOM = 0.2
+_GROUPS = 256
 
 
 def mean_and_std(values: Floats) -> tuple[float, float]:
@@ -39,6 +45,23 @@ def thinned(ordered: Floats, most: int) -> Floats:
     if len(ordered) <= most:
         return ordered
     return ordered[np.linspace(0, len(ordered) - 1, most).round().astype(np.intp)]
+
+
+def summary(ordered: Floats) -> tuple[Floats, Floats]:
+    """Weighted points that stand for a sorted sample in any smooth sum, however long it is.
+
+    Each run of neighbours becomes two points with its mean and variance. The runs shrink to single
+    values towards both ends, where tails are decided.
+    """
+    size = len(ordered)
+    if size <= 2 * _GROUPS:
+        return ordered, np.full(size, 1 / size)
+    shares = 1 / (1 + np.exp(-np.linspace(-1, 1, _GROUPS) * np.log(size)))
+    starts = np.unique(np.append(0, (shares * size).astype(np.intp)))
+    counts = np.diff(starts, append=size)
+    means = np.add.reduceat(ordered, starts) / counts
+    stds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)
+    return np.append(means - stds, means + stds), np.tile(counts / (2 * size), 2)
 
 
 def present(values: Floats) -> Floats:
@@ -76,3 +99,65 @@ def tied_ends(ordered: Floats, fewest: int) -> tuple[float, float]:
     low = float(ordered[0]) if ordered[fewest - 1] == ordered[0] else -np.inf
     high = float(ordered[-1]) if ordered[-fewest] == ordered[-1] else np.inf
     return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A column without its gaps, and what else is known of each of its rows."""
+
+    values: Floats
+    weights: Floats | None = None
+    """Above zero, and with a mean of 1."""
+    censoring: Signs | None = None
+    """-1 where the true value lies below the one given, 1 where above, and otherwise 0."""
+    basis: Floats | None = None
+    """[row, effect]: orthonormal columns that span the means of a linear model."""
+    bounds: tuple[float, float] = UNBOUNDED
+
+    @property
+    def is_plain(self) -> bool:
+        return self.weights is None and not self.needs_likelihood
+
+    @property
+    def needs_likelihood(self) -> bool:
+        """Whether the shape of its values is no guide to a transform."""
+        return self.censoring is not None or self.basis is not None
+
+    @cached_property
+    def weighting(self) -> Floats:
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    @cached_property
+    def exact(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.values), bool) if self.censoring is None else self.censoring == 0
+
+    @cached_property
+    def weighted_basis(self) -> Floats:
+        """Orthonormal under the weights. Without a model it is the intercept alone."""
+        if self.basis is None:
+            return np.full((len(self.values), 1), len(self.values) ** -0.5)
+        if self.weights is None:
+            return self.basis
+        roots = np.sqrt(self.weights)[:, None]
+        return np.asarray(np.linalg.qr(roots * self.basis)[0] / roots)
+
+    @cached_property
+    def ordered(self) -> Floats:
+        return self.unweighted(self.values)
+
+    def unweighted(self, values: Floats) -> Floats:
+        """These, one for each row, sorted. With weights, as many quantiles as they are worth."""
+        if self.weights is None:
+            return in_order(present(values))
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        weights = self.weights[order]
+        size = round(weights.sum() ** 2 / (weights @ weights))
+        levels = (np.arange(size) + 0.5) / size * weights.sum()
+        return np.asarray(values[order][np.searchsorted(weights.cumsum(), levels)])
+
+    @property
+    def note(self) -> str:
+        if self.censoring is None:
+            return ""
+        count = np.count_nonzero(self.censoring)
+        return f"{count:,} of {len(self.values):,} values are censored, and fitted by likelihood"

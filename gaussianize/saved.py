@@ -2,27 +2,45 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy import special
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
+from gaussianize.batches import Fitted, PerBatch, estimators_of
+from gaussianize.frames import interval
 from gaussianize.plumbing.errors import InputError, located, newer_version
 from gaussianize.plumbing.files import write_text
+from gaussianize.reference import Reference
 from gaussianize.selection import Gaussianizer
 from gaussianize.transforms import TRANSFORMS
-from gaussianize.transforms.base import ColumnWise, Transform
+from gaussianize.transforms.base import Transform
 from gaussianize.transforms.curve import ColumnFit
+from gaussianize.transforms.estimator import ColumnWise
 from gaussianize.transforms.rank import RankCurve
 
 FORMAT = "gaussianize-fit"
 VERSION = 2
 Families = Mapping[str, type[Transform]]
+
+
+Ends = tuple[float | None, float | None]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class _Sketch(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    rows: Count = Field(gt=0)
+    missing: Count
+    knots: list[float] = Field(min_length=1)
+    counts: list[Count]
 
 
 class _Column(BaseModel):
@@ -37,8 +55,12 @@ class _Column(BaseModel):
     mean: float
     std: float = Field(gt=0)
     fitted_range: tuple[float, float] | None
-    bounds: tuple[float | None, float | None] = (None, None)
+    bounds: Ends = (None, None)
+    support: Ends = (None, None)
     note: str
+    best_formula: str = ""
+    batch: str | None = None
+    reference: _Sketch | None = None
 
 
 class _Document(BaseModel):
@@ -46,11 +68,13 @@ class _Document(BaseModel):
     version: int
     estimator: str
     settings: dict[str, Any]
+    given: list[str] = []
+    by: str | None = None
     columns: list[_Column] = Field(min_length=1)
 
 
-def save_fit(transform: ColumnWise, path: str | os.PathLike[str]) -> None:
-    """Write a fitted transform or Gaussianizer as JSON, whole or not at all.
+def save_fit(transform: Fitted, path: str | os.PathLike[str]) -> None:
+    """Write a fitted transform, Gaussianizer or PerBatch as JSON, whole or not at all.
 
     Examples
     --------
@@ -61,15 +85,22 @@ def save_fit(transform: ColumnWise, path: str | os.PathLike[str]) -> None:
     ...     load_fit(f"{folder}/fit.json").formulas_
     ['log(x)']
     """
-    check_is_fitted(transform)
-    names = getattr(transform, "feature_names_in_", [None] * len(transform.fits_))
+    estimators = estimators_of(transform)
+    first = next(iter(estimators.values()))
+    names = getattr(first, "feature_names_in_", [None] * len(first.fits_))
     try:
         document = _Document(
             format=FORMAT,
             version=VERSION,
-            estimator=transform.name,
-            settings=transform.get_params(deep=False),
-            columns=[_to_column(*pair) for pair in zip(names, transform.fits_, strict=True)],
+            estimator=first.name,
+            settings=first.get_params(deep=False),
+            given=first.given_,
+            by=transform.by if isinstance(transform, PerBatch) else None,
+            columns=[
+                _to_column(name, batch, fit)
+                for batch, each in estimators.items()
+                for name, fit in zip(names, each.fits_, strict=True)
+            ],
         )
         text = json.dumps(document.model_dump(), indent=2, ensure_ascii=False, default=_plain)
     except (ValidationError, TypeError) as error:
@@ -77,12 +108,12 @@ def save_fit(transform: ColumnWise, path: str | os.PathLike[str]) -> None:
             f"Cannot save this fit: {_fault(error)}.",
             "A curve's attributes must be finite numbers, and a transform's settings plain values.",
         ) from None
+    # A list of numbers goes on one line.
+    text = re.sub(r"\[\n[-+\d.e,\s]+\]", lambda found: json.dumps(json.loads(found[0])), text)
     write_text(Path(path), text + "\n")
 
 
-def load_fit(
-    path: str | os.PathLike[str], *, transforms: Iterable[type[Transform]] = ()
-) -> ColumnWise:
+def load_fit(path: str | os.PathLike[str], *, transforms: Iterable[type[Transform]] = ()) -> Any:
     """The fitted transform that `save_fit` or the `apply` command wrote.
 
     Parameters
@@ -118,44 +149,74 @@ def _plain(value: object) -> object:
     raise TypeError(f"{value!r:.60} is not a plain value")
 
 
-def _to_column(name: str | None, fit: ColumnFit) -> _Column:
+def _to_column(name: str | None, batch: str | None, fit: ColumnFit) -> _Column:
     if fit.transform in TRANSFORMS and type(fit.curve) is not TRANSFORMS[fit.transform].curve_type:
         raise InputError(
             f"A curve of your own would be loaded as {fit.transform}'s.",
             "Give your transform its own `name`.",
         )
-    low, high = (bound if np.isfinite(bound) else None for bound in fit.bounds)
+    sketch = None
+    if fit.reference:
+        sketch = _Sketch(**{k: np.asarray(v).tolist() for k, v in vars(fit.reference).items()})
+    parameters = {k: v for k, v in vars(fit.curve).items() if v is not None}
     return _Column(
         column=name,
         transform=fit.transform,
         formula=fit.formula(),
         unit=fit.unit,
-        parameters={key: np.asarray(value).tolist() for key, value in vars(fit.curve).items()},
+        parameters={key: np.asarray(value).tolist() for key, value in parameters.items()},
         mean=fit.mean,
         std=fit.std,
         fitted_range=None if np.isnan(fit.lowest) else (fit.lowest, fit.highest),
-        bounds=(low, high),
+        bounds=_stored_ends(fit.bounds),
+        support=_stored_ends(fit.support),
         note=fit.note,
+        best_formula=fit.best_formula,
+        batch=batch,
+        reference=sketch,
     )
 
 
-def _from_json(stored: Any, families: Families) -> ColumnWise:
+def _stored_ends(ends: tuple[float, float]) -> Ends:
+    low, high = (end if np.isfinite(end) else None for end in ends)
+    return low, high
+
+
+def _from_json(stored: Any, families: Families) -> Fitted:
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise ValueError(f"its format is not {FORMAT!r}")
     if stored.get("version") not in range(1, VERSION + 1):
         raise newer_version("it", FORMAT, stored.get("version"), VERSION)
     document = _Document.model_validate(stored)
+    batches: dict[Any, list[_Column]] = {}
+    for column in document.columns:
+        batches.setdefault(column.batch, []).append(column)
+    estimators = {batch: _estimator(document, own, families) for batch, own in batches.items()}
+    layouts = {tuple(column.column for column in own) for own in batches.values()}
+    if len(layouts) > 1 or (list(batches) != [None] if document.by is None else None in batches):
+        raise ValueError("its batches do not match")
+    if document.by is None:
+        return estimators[None]
+    model = PerBatch(clone(next(iter(estimators.values()))), document.by)
+    model.estimators_ = estimators
+    return model
+
+
+def _estimator(document: _Document, columns: list[_Column], families: Families) -> ColumnWise:
     transform: ColumnWise
     if document.estimator == Gaussianizer.name:
         transform = Gaussianizer(**document.settings)
         transform.transforms = _revived(transform.transforms, families)
     else:
         transform = _family(document.estimator, families)(**document.settings)
-    transform.fits_ = [_from_column(column, families) for column in document.columns]
+    transform.fits_ = [_from_column(column, families) for column in columns]
+    transform.given_ = document.given
+    if isinstance(transform.bounds, list):
+        transform.bounds = tuple(transform.bounds)
     if document.version == 1:
         transform.fits_ = list(map(_with_tied_ends, transform.fits_))
     transform.n_features_in_ = len(transform.fits_)
-    names = [column.column for column in document.columns]
+    names = [column.column for column in columns]
     if None not in names:
         transform.feature_names_in_ = np.array(names, dtype=object)
     return transform
@@ -188,7 +249,7 @@ def _from_column(column: _Column, families: Families) -> ColumnFit:
         name: np.array(value) if isinstance(value, list) else value
         for name, value in column.parameters.items()
     }
-    (lowest, highest), (low, high) = column.fitted_range or (np.nan, np.nan), column.bounds
+    lowest, highest = column.fitted_range or (np.nan, np.nan)
     fit = ColumnFit(
         column.transform,
         family.curve_type(**parameters),
@@ -198,12 +259,23 @@ def _from_column(column: _Column, families: Families) -> ColumnFit:
         std=column.std,
         unit=column.unit,
         note=column.note,
-        bounds=(-np.inf if low is None else low, np.inf if high is None else high),
+        bounds=interval("bounds", column.bounds),
+        support=interval("support", column.support),
+        best_formula=column.best_formula,
+        reference=_reference(column.reference) if column.reference else None,
     )
     first, last = fit.forward([fit.lowest, fit.highest])
-    if first > last or not (fit.reach[0] < fit.reach[1] and fit.bounds[0] < fit.bounds[1]):
+    if first > last or not (fit.reach[0] < fit.reach[1]):
         raise ValueError(f"the curve of column {column.column!r} does not increase")
     return fit
+
+
+def _reference(sketch: _Sketch) -> Reference:
+    knots, counts = np.array(sketch.knots), np.array(sketch.counts)
+    in_order = (knots[1:] > knots[:-1]).all() and sketch.missing < sketch.rows
+    if not (in_order and len(counts) == 2 * len(knots) + 1 and counts.any()):
+        raise ValueError("the sketch of its data is out of order")
+    return Reference(knots, counts, sketch.rows, sketch.missing)
 
 
 def _with_tied_ends(fit: ColumnFit) -> ColumnFit:

@@ -55,6 +55,19 @@ def _normal_pieces(size: int) -> tuple[Floats, Floats, Floats]:
     return levels, quantiles, normal_density(quantiles)
 
 
+def qq_points(ordered: Floats, mean: float, std: float, most: int = 400) -> Floats:
+    """[4, point]: the matched normal's quantiles, the sample's, and a pointwise 95% band."""
+    size = len(ordered)
+    ranks = np.arange(size)
+    if size > most:
+        # Evenly spaced along the axis, which keeps every point of the tails.
+        spaced = special.ndtr(np.linspace(-1, 1, most) * special.ndtri(0.5 / size))
+        ranks = np.unique((spaced * size).astype(np.intp))
+    band = stats.beta.ppf([[0.025], [0.975]], ranks + 1, size - ranks)
+    expected, low, high = mean + std * special.ndtri([(ranks + 0.5) / size, *band])
+    return np.array([expected, ordered[ranks], low, high])
+
+
 def normal_noise(size: int) -> float:
     """The scaled distance that 19 in 20 truly normal samples of this size stay under.
 

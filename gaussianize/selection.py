@@ -1,29 +1,32 @@
-"""Choosing a transform for each column, by how normal it makes values that it has not seen."""
+"""Choosing a transform for each column: the simplest one that the data does not speak against."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from numbers import Real
+from typing import Any, Self, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import special
+from numpy.typing import ArrayLike
+from scipy import special, stats
 
-from gaussianize.plumbing.errors import InputError, Remedy
-from gaussianize.samples import FEWEST_JUDGED, Floats, obstacle, thinned, tied_ends
+from gaussianize.frames import Bounds
+from gaussianize.likelihood import NormalModel
+from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
+from gaussianize.samples import FEWEST_JUDGED, Floats, Sample, obstacle, thinned, tied_ends
 from gaussianize.scores import normal_noise, wasserstein_to_normal
 from gaussianize.transforms import Candidates, candidates_of, complexity
 from gaussianize.transforms.base import (
-    FLATTENS,
-    ColumnWise,
     NotApplicableError,
     Transform,
     fit_column,
-    is_reversible,
+    log_likelihood,
     require_domain,
 )
 from gaussianize.transforms.curve import ColumnFit
+from gaussianize.transforms.estimator import FLATTENS, ColumnWise, is_reversible
 from gaussianize.transforms.fixed import Identity
 from gaussianize.transforms.policy import OutOfRange
+from gaussianize.transforms.rank import Rank, Ties, scatters
 
 _FOLDS = 5
 # Longer columns are judged on this many evenly spaced quantiles. Finer differences cannot be seen.
@@ -35,6 +38,156 @@ _NEAR_BEST = 1.1
 _PILE_UP = 5
 # How many times as far from the median as the data a fit may put a tail.
 _OVERSHOOT = 2.6
+# Spreads count as uneven if they differ by this factor, and by more than chance at this level.
+_UNEVEN_RATIO, _UNEVEN_LEVEL = 1.25, 0.01
+
+
+class Contest:
+    """The candidates for one sample. Each is fitted and scored once, and only if it is needed.
+
+    A plain sample is judged by the shape of held-out values. With covariates or censoring it is
+    judged by likelihood, which weighs both the residuals' shape and how even their spread is.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        candidates: Mapping[str, Transform],
+        seed: int = 0,
+        tolerance: float | None = None,
+    ) -> None:
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < np.inf):
+            raise InputError(f"The tolerance must be a distance such as 0.05, not {tolerance!r}.")
+        self.sample = replace(sample, values=sample.ordered) if sample.is_plain else sample
+        self.candidates, self._tolerance = candidates, tolerance
+        self.reasons: dict[str, str] = {}
+        """Why a candidate could not apply, or was passed over."""
+        self._judged = thinned(sample.ordered, _MOST_JUDGED)
+        self._folds = np.random.default_rng(seed).permutation(len(self._judged)) % _FOLDS
+        self._fits: dict[str, ColumnFit] = {}
+        self._distances: dict[str, float | None] = {}
+
+    @property
+    def can_judge(self) -> bool:
+        ordered = self.sample.ordered
+        return bool(len(ordered) >= FEWEST_JUDGED and ordered[0] < ordered[-1])
+
+    def choice(self) -> "Choice":
+        """One that cannot give the column's tails back is passed over, unless none can."""
+        if not self.can_judge:
+            plain = Sample(self.sample.ordered, bounds=self.sample.bounds)
+            fit = replace(fit_column(Identity(), plain), note=obstacle(plain.values))
+            return Choice(Identity.name if len(plain.values) else None, fit)
+        choice = self._choice(without=())
+        if choice.fit and isinstance(self.candidates[choice.winner or ""], Rank):
+            ranks = [name for name, each in self.candidates.items() if isinstance(each, Rank)]
+            if formula := self._choice(without=ranks).winner:
+                text = f"{formula} ({self.distance(formula):.3f})"
+                return Choice(choice.winner, replace(choice.fit, best_formula=text))
+        return choice
+
+    def fit(self, name: str) -> ColumnFit:
+        if name not in self._fits:
+            self._fits[name] = fit_column(self.candidates[name], self.sample, unit_free=True)
+        return self._fits[name]
+
+    def distance(self, name: str) -> float | None:
+        """What `tolerance` is compared with; None if the candidate cannot apply."""
+        if name not in self._distances:
+            self._distances[name] = None
+            try:
+                if self.sample.needs_likelihood:
+                    self._distances[name] = self._residual_distance(name)
+                else:
+                    self._distances[name] = wasserstein_to_normal(self.held_out(name), scaled=True)
+            except NotApplicableError as error:
+                self.reasons[name] = error.reason
+        return self._distances[name]
+
+    def held_out(self, name: str) -> Floats:
+        """The z of each value, from a fit that has not seen it."""
+        transform, values = self.candidates[name], self._judged
+        require_domain(transform.name, transform.domain, self.sample.values)
+        predicted = np.empty_like(values)
+        for fold in range(_FOLDS):
+            unseen = self._folds == fold
+            fit = fit_column(transform, values[~unseen], unit_free=True)
+            if not is_reversible(fit):
+                raise NotApplicableError.of(transform.name, FLATTENS)
+            predicted[unseen] = fit.forward(values[unseen].clip(*fit.support))
+        if not np.isfinite(predicted).all():
+            raise NotApplicableError.of(transform.name, "overflows on held-out values")
+        return predicted
+
+    def _residual_distance(self, name: str) -> float:
+        """The worse of their shape and their unevenness, each as a distance between normals."""
+        if not is_reversible(fit := self.fit(name)):
+            raise NotApplicableError.of(fit.transform, FLATTENS)
+        model = NormalModel.of(fit.forward(self.sample.values), self.sample)
+        shape = wasserstein_to_normal(self.sample.unweighted(model.residuals()), scaled=True)
+        spreads, _ = model.spreads()
+        return max(shape, np.sqrt(2 / np.pi) * np.abs(spreads / spreads.mean() - 1).mean())
+
+    def _choice(self, without: Collection[str]) -> "Choice":
+        remaining = sorted(self.candidates, key=lambda name: complexity(self.candidates[name]))
+        remaining, last_resort = [name for name in remaining if name not in without], None
+        while name := self._simplest_good(remaining):
+            remaining.remove(name)
+            try:
+                fit = _bounded(self.fit(name), self.sample)
+            except NotApplicableError as error:
+                self.reasons[name] = error.reason
+                continue
+            # Under a model, the column's own tails are not a normal sample's.
+            fault = "" if self.sample.basis is not None else _tail_fault(fit, self.sample)
+            notes = [self._obstacle(fit), fit.note, fault and f"{name} {fault}"]
+            choice = Choice(name, replace(fit, note="; ".join(filter(None, notes))))
+            if not fault:
+                return choice
+            self.reasons[name], last_resort = fault, last_resort or choice
+        return last_resort or Choice(None, None)
+
+    def _simplest_good(self, names: list[str]) -> str | None:
+        if self._tolerance is not None:
+            for name in (n for n in names if not isinstance(self.candidates[n], Rank)):
+                if (distance := self.distance(name)) is not None and distance <= self._tolerance:
+                    return name
+        noise = normal_noise(len(self._judged))
+        distances = self._applicable([n for n in names if not self.candidates[n].flexible])
+        if min(distances.values(), default=np.inf) > _CLEARLY_NOT_NORMAL * noise:
+            distances = self._applicable(names)
+        if self.sample.needs_likelihood:
+            good = self._not_rejected(list(distances))
+        else:
+            threshold = max(noise, _NEAR_BEST * min(distances.values(), default=0))
+            good = [name for name in distances if distances[name] <= threshold]
+        return min(good, key=lambda n: (complexity(self.candidates[n]), distances[n]), default=None)
+
+    def _applicable(self, names: list[str]) -> dict[str, float]:
+        return {name: distance for name in names if (distance := self.distance(name)) is not None}
+
+    def _not_rejected(self, names: list[str]) -> list[str]:
+        """By a likelihood-ratio test at 5% against each of the others."""
+        worth = 1 / np.mean(self.sample.weighting**2)
+        logs = np.array([worth * log_likelihood(self.fit(name), self.sample) for name in names])
+        sizes = np.array(
+            [len(self.candidates[n]._families(self.sample.values)[0].start) for n in names]
+        )
+        allowed = stats.chi2.ppf(0.95, np.maximum(sizes - sizes[:, None], 1)) / 2
+        rejected = (logs - logs[:, None] > allowed).any(1) | np.isnan(logs)
+        return [name for name, out in zip(names, rejected, strict=True) if not out]
+
+    def _obstacle(self, fit: ColumnFit) -> str:
+        sample = self.sample
+        if scatters(fit):
+            return ""
+        if sample.basis is not None:
+            spreads, p_value = NormalModel.of(fit.forward(sample.values), sample).spreads()
+            if p_value < _UNEVEN_LEVEL and spreads.max() > _UNEVEN_RATIO * spreads.min():
+                return f"the residuals' spread is still uneven (Levene's p is {p_value:.1g})"
+        return obstacle(
+            np.sort(sample.values[sample.exact]) if sample.censoring is not None else sample.ordered
+        )
 
 
 @dataclass(frozen=True)
@@ -43,77 +196,14 @@ class Choice:
 
     winner: str | None
     fit: ColumnFit | None
-    held_out: dict[str, float]
-    reasons: dict[str, str]
-    """Why a candidate could not apply, or was passed over."""
 
 
-def choose(ordered: Floats, candidates: Mapping[str, Transform], seed: int) -> Choice:
-    """The simplest candidate within noise of the best, for a sorted column without gaps.
-
-    One that cannot give the column's tails back is passed over, unless none can.
-    """
-    if len(ordered) < FEWEST_JUDGED or ordered[0] == ordered[-1]:
-        fit = replace(fit_column(Identity(), ordered), note=obstacle(ordered))
-        return Choice(Identity.name if len(ordered) else None, fit, {}, {})
-
-    sample = thinned(ordered, _MOST_JUDGED)
-    folds = np.random.default_rng(seed).permutation(len(sample)) % _FOLDS
-    held_out, reasons = {}, {}
-    for name, candidate in candidates.items():
-        try:
-            require_domain(candidate.name, candidate.domain, ordered)
-            held_out[name] = _held_out_distance(candidate, sample, folds)
-        except NotApplicableError as error:
-            reasons[name] = error.reason
-
-    remaining, last_resort = dict(held_out), None
-    while remaining:
-        name = _simplest_good(remaining, candidates, normal_noise(len(sample)))
-        del remaining[name]
-        try:
-            fit = _bounded(fit_column(candidates[name], ordered, unit_free=True), ordered)
-        except NotApplicableError as error:
-            reasons[name] = error.reason
-            continue
-        fault = _tail_fault(fit, ordered)
-        notes = [obstacle(ordered), fit.note, fault and f"{name} {fault}"]
-        fit = replace(fit, note="; ".join(filter(None, notes)))
-        choice = Choice(name, fit, held_out, reasons)
-        if not fault:
-            return choice
-        reasons[name], last_resort = fault, last_resort or choice
-    return last_resort or Choice(None, None, held_out, reasons)
-
-
-def _held_out_distance(transform: Transform, sample: Floats, folds: NDArray[np.int64]) -> float:
-    predicted = np.empty_like(sample)
-    for fold in range(_FOLDS):
-        unseen = folds == fold
-        fit = fit_column(transform, sample[~unseen], unit_free=True)
-        if not is_reversible(fit):
-            raise NotApplicableError.of(transform.name, FLATTENS)
-        predicted[unseen] = fit.forward(sample[unseen])
-    if not np.isfinite(predicted).all():
-        raise NotApplicableError.of(transform.name, "overflows on held-out values")
-    return wasserstein_to_normal(predicted, scaled=True)
-
-
-def _simplest_good(
-    distances: Mapping[str, float], candidates: Mapping[str, Transform], noise: float
-) -> str:
-    plain = [name for name in distances if not candidates[name].flexible]
-    enough = any(distances[name] <= _CLEARLY_NOT_NORMAL * noise for name in plain)
-    pool = plain if enough else list(distances)
-    threshold = max(noise, _NEAR_BEST * min(distances[name] for name in pool))
-    good = [name for name in pool if distances[name] <= threshold]
-    return min(good, key=lambda name: (complexity(candidates[name]), distances[name]))
-
-
-def _bounded(fit: ColumnFit, ordered: Floats) -> ColumnFit:
+def _bounded(fit: ColumnFit, sample: Sample) -> ColumnFit:
     """An end at which values pile up is a bound. So is a zero that only the fit's tail passes."""
+    ordered, (open_below, open_above) = sample.ordered, _censored_sides(sample)
     low, high = tied_ends(ordered, _PILE_UP)
-    low, high = max(low, fit.bounds[0]), min(high, fit.bounds[1])
+    low = max(-np.inf if open_below else low, fit.bounds[0])
+    high = min(np.inf if open_above else high, fit.bounds[1])
     outermost = -special.ndtri(0.5 / len(ordered))
     at_zero = fit.reach[0] if fit.curve.domain.floor == 0 else fit.forward([0.0]).item()
     if ordered[0] >= 0 and at_zero >= -outermost:
@@ -123,12 +213,18 @@ def _bounded(fit: ColumnFit, ordered: Floats) -> ColumnFit:
     return replace(fit, bounds=(low, high))
 
 
-def _tail_fault(fit: ColumnFit, ordered: Floats) -> str:
+def _censored_sides(sample: Sample) -> tuple[bool, bool]:
+    signs = () if sample.censoring is None else sample.censoring
+    return -1 in signs, 1 in signs
+
+
+def _tail_fault(fit: ColumnFit, sample: Sample) -> str:
     """How the inverse fails the tails that a sample of this size has; empty if it does not.
 
     It is checked at the 1st, 2nd, 4th, 8th ... value from each end. Extremes of a heavy tail vary
     by large factors, so the further out they lie, the more the fit may differ from them.
     """
+    ordered = sample.ordered
     size, median = len(ordered), ordered[len(ordered) // 2]
     for side, inwards in ((1, ordered[::-1]), (-1, ordered)):
         beyond = int(np.count_nonzero(side * inwards > side * median))
@@ -140,7 +236,7 @@ def _tail_fault(fit: ColumnFit, ordered: Floats) -> str:
         if not np.isfinite(fitted).all():
             limit = fit.reach[side > 0]
             return f"cannot reach past z = {limit:.3g}, and {size:,} values go to {z[0]:.3g}"
-        if not beyond:
+        if not beyond or _censored_sides(sample)[side > 0]:
             continue
         with np.errstate(over="ignore"):
             distances, typical = np.abs(seen - median), abs(inwards[beyond // 2] - median)
@@ -164,7 +260,7 @@ class Gaussianizer(ColumnWise):
     Parameters
     ----------
     transforms : list of str or Transform, optional
-        The candidates, such as `["log", Tukey(0.25)]`; all the built-in ones by default. An
+        The candidates, such as `["log", Tukey(0.25)]`; the usual built-in ones by default. An
         object's own `standardize` and `out_of_range` are not used.
     robust : bool, default=False
         Fit Box-Cox and Yeo-Johnson to the bulk of the column.
@@ -175,7 +271,14 @@ class Gaussianizer(ColumnWise):
     out_of_range : {"raise", "clip", "nan"}, default="raise"
         What to do with a value outside the domain, or an inverse beyond `reachable_`.
     seed : int, default=0
-        Decides the folds.
+        Decides the folds, and the draws of random ties.
+    tolerance : float, optional
+        The simplest formula within this scaled distance of normal wins, if there is one.
+    bounds : (float, float), optional
+        What the values can never pass, such as (0, 100); an end may be None. The inverse stays
+        within them. With both ends, `logit`, `arcsine` and `johnson` compete too.
+    ties : {"middle", "random"}, default="middle"
+        "random" lets `rank` spread each tie at random, which makes even counts normal.
 
     Attributes
     ----------
@@ -204,26 +307,46 @@ class Gaussianizer(ColumnWise):
         standardize: bool = True,
         out_of_range: OutOfRange = "raise",
         seed: int = 0,
+        tolerance: float | None = None,
+        bounds: Bounds = None,
+        ties: Ties = "middle",
     ) -> None:
         super().__init__(standardize=standardize, out_of_range=out_of_range)
         self.transforms = transforms
         self.robust = robust
         self.seed = seed
+        self.tolerance = tolerance
+        self.bounds = bounds
+        self.ties = ties
 
     @property
     def chosen_(self) -> list[str]:
         """The name of each column's transform."""
         return [fit.transform for fit in self.fits_]
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Choose and fit a transform for each column of X. `y` is ignored."""
-        self._candidates = candidates_of(self.transforms, robust=self.robust)
-        return super().fit(X, y)
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: Any = None, *, given: Any = None
+    ) -> Self:
+        """Choose and fit a transform for each column. The arguments are as for `Transform`."""
+        if self.ties not in get_args(Ties):
+            raise unknown_name("ties", self.ties, get_args(Ties))
+        tie_seed = self.seed if self.ties == "random" else None
+        self._candidates = candidates_of(
+            self.transforms, robust=self.robust, bounds=self.bounds, tie_seed=tie_seed
+        )
+        if self.ties == "random" and not any(
+            isinstance(e, Rank) for e in self._candidates.values()
+        ):
+            raise InputError(
+                "Only rank can spread ties at random.", Remedy("Add it to {transforms}.")
+            )
+        return super().fit(X, y, sample_weight, given=given)
 
-    def _fit_column(self, values: Floats) -> ColumnFit:
-        choice = choose(np.sort(values), self._candidates, self.seed)
+    def _fit_column(self, sample: Sample) -> ColumnFit:
+        contest = Contest(sample, self._candidates, self.seed, self.tolerance)
+        choice = contest.choice()
         if choice.fit is None:
-            reasons = "; ".join(f"{name} {reason}" for name, reason in choice.reasons.items())
+            reasons = "; ".join(f"{name} {reason}" for name, reason in contest.reasons.items())
             raise InputError(
                 f"no candidate applies ({reasons}).", Remedy("Give more {transforms}.")
             )

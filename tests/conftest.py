@@ -26,6 +26,11 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def shared_cases(shared_data):
+    return shared_data.parent / "cases"
+
+
+@pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """An untrained Conv-4, which tells colours apart well enough."""
     path = tmp_path_factory.mktemp("backbone") / "conv4.safetensors"

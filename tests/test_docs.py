@@ -28,7 +28,8 @@ def make_the_readers_files():
     random = np.random.default_rng(0)
     for name in ("sales.csv", "next-month.csv"):
         columns = {"price": random.lognormal(3, 1, 200), "weight": random.normal(50, 5, 200)}
-        pd.DataFrame(columns).to_csv(name, index=False)
+        pd.DataFrame(columns).assign(shop=["north", "south"] * 100).to_csv(name, index=False)
+    Path("forecast.csv").write_text("price,low,high\n0.1,-1.2,1.4\n")
     for seed, split in enumerate(["base", "val", "novel"]):
         save_npz(Path(f"{split}.npz"), make_features(dim=24, seed=seed, prefix=split))
         class_folders(Path("dataset", split), range(5 * seed, 5 * seed + 5), each=16)

@@ -30,6 +30,12 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
         if isinstance(error.remedy, Remedy):  # It names settings that feature files do not have.
             raise InputError(error.cause, "Mend the file, or save it as .npz.") from None
         raise
+    for name in numbers:
+        if len(marks := table.censoring(name)):
+            raise InputError(
+                f"{path}: column {name!r} has only a limit in row {marks.index[0]}.",
+                "Give its value, or drop the row.",
+            )
     numbers = numbers.dropna(axis="columns", how="all")
     labels = _as_they_look(table.cells[label]) if label and labelled else None
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():

@@ -7,7 +7,7 @@ from fewshot.contenders import Contender
 from fewshot.evaluation.accuracy import measure
 from fewshot.evaluation.protocols import Protocol
 from fewshot.evaluation.splits import Splits
-from gaussianize.transforms import TRANSFORMS
+from gaussianize.transforms import USUAL_TRANSFORMS
 from gaussianize.transforms.base import NotApplicableError
 
 MOST_VALIDATION_EPISODES = 500
@@ -27,7 +27,7 @@ class Tuner:
         )
 
     def best_transform(self, contender: Contender) -> str:
-        return max(TRANSFORMS, key=partial(self._accuracy, contender))
+        return max(USUAL_TRANSFORMS, key=partial(self._accuracy, contender))
 
     def best_options(self, contender: Contender, transform: str) -> Contender | None:
         """None if the transform cannot apply."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from gaussianize.cli import apply, compare, plot, report
+from gaussianize.cli import apply, check, compare, export, plot, quantiles, report
 from gaussianize.plumbing.commands import new_app, run
 
 app = new_app("gaussianize", "Make the columns of a table normal.")
-for command in (compare.compare, plot.plot, report.report, apply.apply):
+for command in (
+    *(compare.compare, plot.plot, report.report, apply.apply),
+    *(quantiles.quantiles, check.check, export.export),
+):
     app.command(command)
 
 

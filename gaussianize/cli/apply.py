@@ -1,22 +1,36 @@
 import sys
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.inputs import AS_FOUND, File, Output, Reading, Robust, chosen_numbers
-from gaussianize.plumbing.commands import Seed, tell
-from gaussianize.plumbing.errors import InputError
+from gaussianize.cli.inputs import (
+    AS_FOUND,
+    NORMAL_COLUMNS,
+    Asked,
+    File,
+    Output,
+    Question,
+    Reading,
+    Robust,
+    Study,
+    fit_and_columns,
+    two_ends,
+)
+from gaussianize.plumbing.commands import Seed, listed, names, tell
+from gaussianize.plumbing.errors import DataWarning, InputError, some_of
 from gaussianize.plumbing.files import refuse_overwriting, whole_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gaussianize.batches import Fitted
     from gaussianize.samples import Floats
     from gaussianize.tables.table import Table
-    from gaussianize.transforms.base import ColumnWise
     from gaussianize.transforms.curve import ColumnFit
+    from gaussianize.transforms.estimator import ColumnWise
 
 
 def apply(
@@ -26,13 +40,18 @@ def apply(
     output: Output,
     columns: str | None = None,
     transform: str | None = None,
+    transforms: str | None = None,
+    ties: Literal["middle", "random"] = "middle",
     save: Path | None = None,
     using: Path | None = None,
     inverse: bool = False,
+    aliases: Annotated[list[str] | None, Parameter(name="--as", json_list=False)] = None,
+    residuals: Path | None = None,
     standardize: Annotated[bool | None, Parameter(negative="--no-standardize")] = None,
     out_of_range: Literal["raise", "clip", "nan"] | None = None,
     robust: Robust = False,
     seed: Seed = 0,
+    question: Asked = NORMAL_COLUMNS,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Write a copy of a table with its columns made normal, or undo that.
@@ -50,12 +69,21 @@ def apply(
         few distinct values.
     transform
         One transform for all the columns, each in its own unit. By default, one is chosen for each.
+    transforms
+        The candidates to choose among, as for `compare`.
+    ties
+        random lets rank spread each tie at random, which makes even counts normal.
     save
         Keep the fit in this JSON file.
     using
         Apply this saved fit instead of fitting.
     inverse
         Undo the fit given by --using.
+    aliases
+        COLUMN=FITTED gives a column another's fit, as in price_low=price. Repeat for several.
+    residuals
+        A table of a model's residuals on the transformed scale. With it, --inverse gives each
+        prediction's mean instead of its median.
     standardize
         Give each column mean 0 and standard deviation 1. On, except for a fixed formula or rank
         named by --transform.
@@ -63,34 +91,65 @@ def apply(
         What to do with a value outside a transform's domain, or beyond its inverse's reach. By
         default raise, or what the fit given by --using was saved with.
     seed
-        Decides the held-out folds.
+        Decides the held-out folds, and the draws of random ties.
     """
-    from gaussianize.saved import load_fit, save_fit
+    from gaussianize.batches import PerBatch, estimators_of
+    from gaussianize.saved import save_fit
     from gaussianize.tables.read import read_table
     from gaussianize.tables.write import as_text, writer_for
 
-    if using and (transform or save or robust or standardize is not None):
+    fitting = transform or transforms or save or robust or standardize is not None
+    if using and (fitting or ties == "random" or question != NORMAL_COLUMNS):
         raise InputError(
             "--using applies a fit as it was saved.",
-            "Drop --transform, --save, --robust and --standardize.",
+            "Drop the options that make one, such as --transform, --save, --robust, --standardize, "
+            "--given and --by.",
         )
-    if inverse and not using:
-        raise InputError("--inverse needs the fit to undo.", "Give it with --using FIT.json.")
+    for flag, is_given in {"--inverse": inverse, "--as": aliases}.items():
+        if is_given and not using:
+            raise InputError(f"{flag} needs a saved fit.", "Give it with --using FIT.json.")
+    if residuals and (aliases or not inverse):
+        raise InputError(
+            "--residuals turns predictions into means, and no bound of an interval is one.",
+            "Give it with --inverse, and without --as.",
+        )
     piped = str(output) == "-"
     write = None if piped else writer_for(output)
-    refuse_overwriting(None if piped else output, file, using)
+    refuse_overwriting(None if piped else output, file, using, residuals)
     refuse_overwriting(save, file, output)
 
-    model = load_fit(using) if using else _new_model(transform, standardize, robust, seed)
-    if out_of_range:
-        model.set_params(out_of_range=out_of_range)
-    table = read_table(file, reading)
+    model: Fitted
     if using:
-        numbers = _columns_of_fit(model, table, columns, using)
+        table = read_table(file, reading)
+        pairs = [
+            pair
+            for each in aliases or []
+            for pair in (listed(each) or [] if each.count("=") > 1 else [each])
+        ]
+        model, frame = fit_and_columns(using, table, columns, pairs)
+        for estimator in estimators_of(model).values() if out_of_range else ():
+            estimator.set_params(out_of_range=out_of_range)
     else:
-        numbers, _ = chosen_numbers(table, columns, measurements_only=True)
-        model.fit(numbers)
-    changed = _restored(model, numbers) if inverse else _transformed(model, numbers)
+        model = _new_model(transform, transforms, standardize, robust, seed, ties, question)
+        model.set_params(out_of_range=out_of_range or "raise")
+        table = read_table(file, reading)
+        study = Study.of(table, columns, question, counts=ties == "random")
+        if model.bounds is None:
+            study.hint_at_bounds()
+        frame = study.measurements
+        if study.by is not None:
+            model, frame = PerBatch(model, str(study.by.name)), frame.join(study.by)
+        model.fit(frame, given=study.given)
+
+    if residuals:
+        _, errors = fit_and_columns(using or Path(), read_table(residuals), columns)
+        changed = model.inverse_mean(frame, errors.set_axis(frame.columns, axis="columns"))
+    else:
+        changed = _restored(model, frame) if inverse else _transformed(model, frame)
+    if isinstance(model, PerBatch):
+        changed = changed.drop(columns=model.by)
+    if using and not inverse:
+        _warn_of_drift(model, frame)
 
     # Neither file appears until both are complete.
     with ExitStack() as files:
@@ -100,57 +159,103 @@ def apply(
             write(table, changed, files.enter_context(whole_file(output)))
         else:
             sys.stdout.buffer.write(as_text(table, changed))
-    for name, fit in zip(numbers, model.fits_, strict=True):
-        tell(f"{name!r}: {'undid ' * inverse}{fit.transform}, z = {fit.formula()}")
+    _tell_what_was_done(model, table, frame, inverse)
     tell(f"Wrote {' and '.join(str(path) for path in (output, save) if path)}")
 
 
-def _new_model(name: str | None, standardize: bool | None, robust: bool, seed: int) -> "ColumnWise":
+def _new_model(
+    name: str | None,
+    candidates: str | None,
+    standardize: bool | None,
+    robust: bool,
+    seed: int,
+    ties: Literal["middle", "random"],
+    question: Question,
+) -> "ColumnWise":
     from gaussianize.selection import Gaussianizer
     from gaussianize.transforms import as_transform
 
+    bounds = two_ends("--bounds", question.bounds)
     if name is None:
-        return Gaussianizer(robust=robust, standardize=standardize is not False, seed=seed)
-    model = as_transform(name.lower(), robust=robust)
+        return Gaussianizer(
+            names(candidates),
+            robust=robust,
+            standardize=standardize is not False,
+            seed=seed,
+            tolerance=question.tolerance,
+            bounds=bounds,
+            ties=ties,
+        )
+    if candidates or question.tolerance is not None:
+        raise InputError(
+            "--transform leaves nothing to choose.",
+            "Drop it, or drop --transforms and --tolerance.",
+        )
+    model = as_transform(
+        name.lower(), robust=robust, bounds=bounds, tie_seed=seed if ties == "random" else None
+    )
     if robust and not hasattr(model, "robust"):
         raise InputError(f"--robust applies to box-cox and yeo-johnson, not to {model.name}.")
+    if ties == "random" and not hasattr(model, "ties"):
+        raise InputError(f"--ties random applies to rank, not to {model.name}.")
     if standardize is not None:
         model.standardize = standardize
     return model
 
 
-def _columns_of_fit(
-    model: "ColumnWise", table: "Table", columns: str | None, path: Path
-) -> "pd.DataFrame":
-    """The table's columns that the fit is for. The model is narrowed to them, in their spelling."""
-    import numpy as np
-
-    if not hasattr(model, "feature_names_in_"):
-        raise InputError(f"{path} was fitted without column names.", "Fit it on a DataFrame.")
-    fits = dict(zip(model.feature_names_in_, model.fits_, strict=True))
-    if columns is None:
-        matched = {table.resolve([name])[0]: fit for name, fit in fits.items()}
-    else:
-        wanted, _ = chosen_numbers(table, columns, measurements_only=False)
-        matched = {own: fits[name] for name in fits for own in table.matches(name) if own in wanted}
-        if absent := [name for name in wanted if name not in matched]:
-            raise InputError(f"{path} has no fit for column {absent[0]!r}. It has: {list(fits)}.")
-    model.fits_ = list(matched.values())
-    model.feature_names_in_, model.n_features_in_ = np.array(list(matched), object), len(matched)
-    return table.numbers(list(matched))
-
-
-def _transformed(model: "ColumnWise", numbers: "pd.DataFrame") -> "pd.DataFrame":
+def _transformed(model: "Fitted", frame: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(model.transform(numbers), index=numbers.index, columns=numbers.columns)
+    return pd.DataFrame(model.transform(frame), index=frame.index, columns=frame.columns)
 
 
-def _restored(model: "ColumnWise", numbers: "pd.DataFrame") -> "pd.DataFrame":
-    restored = model.inverse_transform(numbers)
-    for name, fit in zip(numbers, model.fits_, strict=True):
-        restored[name] = _shortest(fit, restored[name].to_numpy(), numbers[name].to_numpy())
+def _restored(model: "Fitted", frame: "pd.DataFrame") -> "pd.DataFrame":
+    from gaussianize.batches import fits_of, fitted_batches
+
+    restored, fits = model.inverse_transform(frame), fits_of(model)
+    for batch, rows in fitted_batches(model, frame).items():
+        for name, fit in fits[batch].items():
+            x, z = (each[name].to_numpy()[rows] for each in (restored, frame))
+            restored.loc[frame.index[rows], name] = _shortest(fit, x, z)
     return restored
+
+
+def _warn_of_drift(model: "Fitted", frame: "pd.DataFrame") -> None:
+    from gaussianize.cli.views import titles
+    from gaussianize.drift import check_drift, is_gross
+
+    try:
+        table = check_drift(model, frame)
+    except InputError:  # Too few rows to say.
+        return
+    if len(gross := table[is_gross(table)]):
+        found = (
+            f"{name!r} ({way})" for name, way in zip(titles(gross), gross["direction"], strict=True)
+        )
+        cause = f"The data has drifted far from what was fitted: {some_of(found)}."
+        warnings.warn(DataWarning(cause, "See `gaussianize check`, or fit again."), stacklevel=2)
+
+
+def _tell_what_was_done(
+    model: "Fitted", table: "Table", frame: "pd.DataFrame", inverse: bool
+) -> None:
+    from gaussianize.batches import fits_of, fitted_batches
+
+    fits = fits_of(model)
+    for batch in fitted_batches(model, frame):
+        for name, fit in fits[batch].items():
+            place = repr(name) + f" in batch {batch!r}" * (batch is not None)
+            rival = f"; the best formula is {fit.best_formula}" * bool(
+                fit.best_formula and not inverse
+            )
+            tell(f"{place}: {'undid ' * inverse}{fit.transform}, z = {fit.formula()}{rival}")
+    if censored := [repr(name) for name in frame if len(table.censoring(name))]:
+        tell(f"Censored cells keep their < or >, with their limit mapped: {some_of(censored)}")
+    if inverse and (others := [name for name in table.numeric_names if name not in frame]):
+        tell(
+            f"Left as they are, with no fit: {some_of(map(repr, others))}. If one is on the "
+            "transformed scale, such as an interval's bound, pass --as COLUMN=FITTED."
+        )
 
 
 def _shortest(fit: "ColumnFit", x: "Floats", z: "Floats") -> "Floats":

@@ -1,36 +1,238 @@
-"""The FILE and the options that every gaussianize command takes."""
+"""The FILE, and the options that several commands share."""
 
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaussianize.plumbing.commands import listed, tell
+from gaussianize.plumbing.commands import listed, names, tell
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
 from gaussianize.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gaussianize.batches import Fitted
+    from gaussianize.comparison import ComparedColumn
+    from gaussianize.frames import Columns
     from gaussianize.tables.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What the transform is for.
+
+    Parameters
+    ----------
+    given
+        Covariates. The fit is then for normal residuals of even spread. Numeric ones enter
+        linearly, and text ones as factors.
+    groups
+        Covariates that are factors, whatever their type.
+    by
+        A column of batches, each of which gets a fit of its own.
+    bounds
+        LOW,HIGH that the values can never pass, such as 0,100. One may be left empty.
+    tolerance
+        The simplest formula within this scaled distance of normal wins, such as 0.05.
+    """
+
+    given: str | None = None
+    groups: str | None = None
+    by: str | None = None
+    bounds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    tolerance: float | None = None
+
 
 _FILE_HELP = "A CSV, TSV, Parquet or Excel file; - for standard input."
 File = Annotated[Path, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
 OptionalFile = Annotated[Path | None, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
 Output = Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)]
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading FILE")]
+Asked = Annotated[Question, Parameter(name="*", group="The question")]
 Robust = Annotated[bool, Parameter(help="Fit Box-Cox and Yeo-Johnson to the bulk, not outliers.")]
-AS_FOUND = ReadOptions()
+AS_FOUND, NORMAL_COLUMNS = ReadOptions(), Question()
 
 
-def chosen_numbers(
-    table: "Table", columns: str | None, *, measurements_only: bool
-) -> tuple["pd.DataFrame", dict[str, str]]:
-    """The columns to work on, and why each other one was left alone, which is also said."""
-    # One name that holds a comma needs no quotes.
-    names = [columns] if columns is not None and columns in table.cells else listed(columns)
-    reasons = table.select(names, measurements_only=measurements_only)
-    left = {name: reason for name, reason in reasons.items() if reason}
-    numbers = table.numbers([name for name in reasons if name not in left])
-    for reason in dict.fromkeys(left.values()):
-        tell(f"Left alone ({reason}): {', '.join(repr(n) for n in left if left[n] == reason)}")
-    return numbers, left
+def two_ends(flag: str, text: str | None) -> tuple[float | None, float | None] | None:
+    if text is None:
+        return None
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(","))
+    except ValueError:
+        low = high = None
+    if low is high is None or not (low is None or high is None or low < high):
+        raise InputError(
+            f"{flag} takes LOW,HIGH such as 0,100, not {text!r}.",
+            "Put the lower first, and write decimals with a point. One may be left empty.",
+        )
+    return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A table's columns in their roles."""
+
+    measurements: "pd.DataFrame"
+    left_alone: dict[str, str]
+    given: "pd.DataFrame | None" = None
+    by: "pd.Series | None" = None
+    bounds: tuple[float | None, float | None] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: "Table",
+        columns: str | None,
+        question: Question,
+        *,
+        counts: bool = False,
+        anything: bool = False,
+    ) -> "Study":
+        """It says which columns are left alone, and why."""
+        import pandas as pd
+
+        given, groups, by = (
+            named_columns(table, text) for text in (question.given, question.groups, question.by)
+        )
+        if len(by) > 1:
+            raise InputError("--by takes one column.", "Join the two into one first.")
+        taken = list(dict.fromkeys([*given, *groups, *by]))
+        reasons = table.select(
+            named_columns(table, columns), taken=taken, counts=counts, anything=anything
+        )
+        for name in taken:
+            if name in reasons or (name in by and name in (*given, *groups)):
+                raise InputError(f"Column {name!r} has two roles.", "Name it in only one option.")
+        left = {name: reason for name, reason in reasons.items() if reason}
+        measurements = table.measurements([name for name in reasons if name not in left])
+        for reason in dict.fromkeys(left.values()):
+            alike = (repr(name) for name in left if left[name] == reason)
+            tell(f"Left alone ({reason}): {some_of(alike, 100)}")
+        covariates = {
+            name: _covariate(table, name, name in groups) for name in taken if name not in by
+        }
+        return cls(
+            measurements,
+            left,
+            pd.DataFrame(covariates) if covariates else None,
+            table.labels(by[0]) if by else None,
+            two_ends("--bounds", question.bounds),
+        )
+
+    @classmethod
+    def of_file(
+        cls,
+        file: Path | None,
+        reading: ReadOptions,
+        columns: str | None,
+        question: Question,
+        seed: int,
+    ) -> "Study":
+        """Without a file, of the samples of the paper's Table 1."""
+        from gaussianize.comparison import table_1_data
+        from gaussianize.frames import Columns
+        from gaussianize.tables.read import read_table
+
+        if file is not None:
+            study = cls.of(read_table(file, reading), columns, question, anything=True)
+            study.hint_at_bounds()
+            return study
+        if question.given or question.groups or question.by:
+            raise InputError("--given, --groups and --by name columns of a FILE.", "Give one.")
+        samples = Columns.of(table_1_data(seed), listed(columns)).numbers
+        return cls(samples, {}, bounds=two_ends("--bounds", question.bounds))
+
+    def columns(self) -> "Columns":
+        from gaussianize.frames import Columns
+
+        return Columns.of(self.measurements, given=self.given, by=self.by, bounds=self.bounds)
+
+    def compared(
+        self, transforms: str | None, robust: bool, seed: int, tolerance: float | None
+    ) -> "Iterator[ComparedColumn]":
+        from gaussianize.comparison import compared
+        from gaussianize.transforms import candidates_of
+
+        candidates = candidates_of(names(transforms), robust=robust, bounds=self.bounds)
+        return compared(self.columns(), candidates, seed, tolerance)
+
+    def hint_at_bounds(self) -> None:
+        from gaussianize.problems import likely_bounds
+        from gaussianize.samples import Sample
+
+        found: dict[tuple[int, int], list[str]] = {}
+        for name, column in () if self.bounds else self.measurements.select_dtypes(float).items():
+            if bounds := likely_bounds(name, Sample(column.dropna().to_numpy())):
+                found.setdefault(bounds, []).append(repr(name))
+        for (low, high), alike in found.items():
+            advice = Remedy("If so, pass {bounds} {0},{1} with those in {columns}.", low, high)
+            cause = f"Perhaps bounded by {low} and {high}: {some_of(alike)}."
+            warnings.warn(DataWarning(cause, advice), stacklevel=2)
+
+
+def named_columns(table: "Table", text: str | None) -> list[str]:
+    """In the table's own spelling. One name that holds a comma needs no quotes."""
+    return table.resolve([text] if text is not None and text in table.cells else listed(text) or [])
+
+
+def _covariate(table: "Table", name: str, is_factor: bool) -> "pd.Series":
+    if is_factor or name not in table.numeric_names:
+        return table.labels(name).astype("category")
+    if len(marks := table.censoring(name)):
+        raise InputError(
+            f"The covariate {name!r} has only a limit in row {marks.index[0]}.",
+            "Give its value, or drop the row.",
+        )
+    return table.numbers([name])[name]
+
+
+def fit_and_columns(
+    path: Path, table: "Table", columns: str | None, aliases: Sequence[str] = ()
+) -> "tuple[Fitted, pd.DataFrame]":
+    """A saved fit, narrowed to the table's columns in their own spelling, and those columns."""
+    from gaussianize.batches import PerBatch, columns_of
+    from gaussianize.plumbing.errors import located, unknown_name
+    from gaussianize.saved import load_fit
+
+    model = load_fit(path)
+    with located(path):
+        fitted = columns_of(model)
+    matched = {own: name for name in fitted for own in table.matches(name)}
+    renamed = {}
+    for alias in aliases:
+        # Either name may hold the sign itself.
+        cuts = [
+            (alias[:at].strip(), alias[at + 1 :].strip())
+            for at, sign in enumerate(alias)
+            if sign == "="
+        ]
+        if not cuts:
+            raise InputError(f"--as takes COLUMN=FITTED, such as price_low=price, not {alias!r}.")
+        own, name = next((cut for cut in cuts if table.matches(cut[0])), cuts[0])
+        if (name := matched.get(name, name)) not in fitted:
+            raise unknown_name("fitted column", name, fitted, path)
+        renamed[table.resolve([own])[0]] = name
+    if columns is not None:
+        wanted = named_columns(table, columns)
+        if absent := [name for name in wanted if name not in matched | renamed]:
+            raise InputError(f"{path} has no fit for column {absent[0]!r}. It has: {fitted}.")
+        matched = {own: name for own, name in matched.items() if own in wanted}
+    elif not renamed:
+        if absent := [name for name in fitted if not table.matches(name)]:
+            error = unknown_name("column", absent[0], table.cells, table.source)
+            advice = Remedy(
+                "{0} If the table lacks some of the fit's, name the others in {columns}.",
+                error.remedy,
+            )
+            raise InputError(error.cause, advice)
+        table.resolve(fitted)  # Refuses a name that two of its columns could be.
+    model = model._for_columns(matched | renamed)
+    frame = table.numbers(list(matched | renamed))
+    if isinstance(model, PerBatch):
+        (model.by,) = table.resolve([model.by])
+        frame[model.by] = table.labels(model.by)
+    return model, frame

@@ -1,13 +1,22 @@
 from typing import TYPE_CHECKING
 
-from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Output, Reading, Robust, chosen_numbers
-from gaussianize.plumbing.commands import Seed, listed, names, tell
+from gaussianize.cli.inputs import (
+    AS_FOUND,
+    NORMAL_COLUMNS,
+    Asked,
+    OptionalFile,
+    Output,
+    Reading,
+    Robust,
+    Study,
+)
+from gaussianize.plumbing.commands import Seed, names, tell
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.files import refuse_overwriting
 
 if TYPE_CHECKING:
-    from gaussianize.samples import Floats
-    from gaussianize.transforms.base import Transform
+    from gaussianize.comparison import ComparedColumn
+    from gaussianize.plots import Panel
 
 _MOST_ROWS = 60
 
@@ -21,13 +30,14 @@ def plot(
     transforms: str | None = None,
     robust: Robust = False,
     seed: Seed = 0,
+    question: Asked = NORMAL_COLUMNS,
     reading: Reading = AS_FOUND,
 ) -> None:
-    """Draw transformed columns over their matched normals, with Q-Q plots.
+    """Draw columns before and after a transform, over their matched normals and as Q-Q plots.
 
     Without FILE, this draws Figures 1 and 2 of the Log-Tukey paper.
 
-    Example: gaussianize plot sales.csv --columns price --transforms none,log -o price.png
+    Example: gaussianize plot sales.csv --columns price --transforms log,box-cox -o price.png
 
     Parameters
     ----------
@@ -40,64 +50,64 @@ def plot(
     seed
         Decides the held-out folds, and the paper's samples.
     """
-    import numpy as np
-
     from gaussianize import plots
-    from gaussianize.comparison import numeric_columns, table_1_data
     from gaussianize.plumbing.figures import figure_format, save_figure
-    from gaussianize.plumbing.printing import printable
-    from gaussianize.plumbing.progress import track
-    from gaussianize.samples import present
-    from gaussianize.tables.read import read_table
-    from gaussianize.transforms import candidates_of
 
     figure_format(output)
     refuse_overwriting(output, file)
-    if file is None:
-        data = numeric_columns(table_1_data(seed), listed(columns) or ["exponential"])
-        transforms = transforms or "tukey,log-tukey"
-    else:
-        data, _ = chosen_numbers(read_table(file, reading), columns, measurements_only=True)
-    candidates = candidates_of(names(transforms), robust=robust)
-    groups = [{name: each} for name, each in candidates.items()] if transforms else [candidates]
-    if (rows := data.shape[1] * len(groups)) > _MOST_ROWS:
+    if as_in_paper := file is None:
+        columns, transforms = columns or "exponential", transforms or "tukey,log-tukey"
+    study = Study.of_file(file, reading, columns, question, seed)
+    named: list[str | None] = [*dict.fromkeys(names(transforms) or [])] or [None]
+    if (count := len(study.columns()) * len(named)) > _MOST_ROWS:
         raise InputError(
-            f"That is {rows} rows of plots, and a figure holds {_MOST_ROWS}.",
+            f"That is {count} rows of plots, and a figure holds {_MOST_ROWS}.",
             "Pick some with --columns, or use `gaussianize report`.",
         )
 
-    samples, failures = [], []
-    for name, column in track(data.items(), "Transforming columns", data.shape[1]):
-        ordered = np.sort(present(column.to_numpy()))
-        for group in groups:
+    rows, failures = [], []
+    for compared in study.compared(transforms, robust, seed, question.tolerance):
+        for name in named:
             try:
-                label, values = _transformed(ordered, group, seed, unit_free=file is not None)
-                samples.append((f"{printable(name)}: {label}", values))
+                rows.append(_panels(compared, name, as_in_paper))
             except InputError as error:
-                failures.append(f"Cannot draw column {name!r}: {error.cause}")
-    if not samples:
+                failures.append(f"Cannot draw column {compared.column.title!r}: {error.cause}")
+    if not rows:
         raise InputError(failures[0], "Choose other --columns or --transforms.")
     for failure in failures:
         tell(failure)
-    save_figure(plots.panels(samples), output)
+    save_figure(plots.panels(rows), output)
     tell(f"Wrote {output}")
 
 
-def _transformed(
-    ordered: "Floats", candidates: "dict[str, Transform]", seed: int, *, unit_free: bool
-) -> tuple[str, "Floats"]:
+def _panels(compared: "ComparedColumn", name: str | None, as_in_paper: bool) -> "list[Panel]":
     """A chosen transform as `apply` would write it; a named one as its row of `compare` has it."""
+    from gaussianize.comparison import judged_values
+    from gaussianize.plumbing.printing import printable
     from gaussianize.samples import obstacle
-    from gaussianize.selection import choose
     from gaussianize.transforms.base import NotApplicableError, fit_column, textbook
 
-    if not len(ordered) or ordered[0] == ordered[-1]:
-        raise InputError(f"{obstacle(ordered)}.")
-    if len(candidates) > 1 and (fit := choose(ordered, candidates, seed).fit):
-        return fit.transform, fit.forward(ordered)
-    fit = fit_column(next(iter(candidates.values())), ordered, unit_free=unit_free)
-    label = fit.transform if fit.unit == 1 else f"{fit.transform} of x / {fit.unit:.6g}"
-    try:
-        return label, textbook(fit).forward(ordered)
-    except NotApplicableError:
-        return f"{label}, standardised", fit.forward(ordered)
+    contest, sample = compared.contest, compared.contest.sample
+    if not len(sample.values) or sample.ordered[0] == sample.ordered[-1]:
+        raise InputError(f"{obstacle(sample.ordered)}.")
+    if name is None:
+        if (fit := compared.choice.fit) is None:
+            raise InputError("no candidate applies.")
+        label, after = fit.transform, compared.after
+        label += f", held out; the best formula is {fit.best_formula}" * bool(fit.best_formula)
+    else:
+        fit = fit_column(contest.candidates[name], sample) if as_in_paper else contest.fit(name)
+        label = name if fit.unit == 1 else f"{name} of x / {fit.unit:.6g}"
+        try:
+            after = judged_values(textbook(fit).forward(sample.values), sample)
+        except NotApplicableError:
+            label, after = (
+                f"{label}, standardised",
+                judged_values(fit.forward(sample.values), sample),
+            )
+    title = printable(compared.column.title) + ", residuals" * (sample.basis is not None)
+    if as_in_paper:
+        return [(f"{title}: {label}", after)]
+    panels: list[Panel] = [(f"{title}: before", compared.before), (f"{title}: {label}", after)]
+    profile = compared.profile(fit.transform)
+    return [*panels, ("Box-Cox's likelihood", profile)] if profile else panels

@@ -1,5 +1,14 @@
-from gaussianize.cli.inputs import AS_FOUND, OptionalFile, Output, Reading, Robust, chosen_numbers
-from gaussianize.plumbing.commands import Seed, listed, names, tell
+from gaussianize.cli.inputs import (
+    AS_FOUND,
+    NORMAL_COLUMNS,
+    Asked,
+    OptionalFile,
+    Output,
+    Reading,
+    Robust,
+    Study,
+)
+from gaussianize.plumbing.commands import Seed, tell
 from gaussianize.plumbing.files import refuse_overwriting, whole_file
 
 
@@ -12,6 +21,7 @@ def report(
     transforms: str | None = None,
     robust: Robust = False,
     seed: Seed = 0,
+    question: Asked = NORMAL_COLUMNS,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Write one HTML page with each column's plots, ranking, formula and warnings.
@@ -25,28 +35,23 @@ def report(
     output
         The page to write.
     columns
-        The columns to report on. By default, every numeric one.
+        The columns to report on. By default, every one that holds measurements.
     transforms
-        The candidates. By default, all.
+        The candidates, as for `compare`.
     seed
         Decides the held-out folds.
     """
-    from gaussianize.comparison import numeric_columns, table_1_data
     from gaussianize.plumbing.printing import printable
     from gaussianize.report import render_report
-    from gaussianize.tables.read import read_table
-    from gaussianize.transforms import candidates_of
 
     refuse_overwriting(output, file)
-    candidates = candidates_of(names(transforms), robust=robust)
-    left_out: dict[str, str] = {}
-    if file is None:
-        title, data = "the paper's samples", numeric_columns(table_1_data(seed), listed(columns))
-    else:
-        table = read_table(file, reading)
-        title = table.source if str(file) == "-" else printable(file.name)
-        data, left_out = chosen_numbers(table, columns, measurements_only=False)
+    study = Study.of_file(file, reading, columns, question, seed)
+    title = "the paper's samples" if file is None else printable(file.name)
+    compared = study.compared(transforms, robust, seed, question.tolerance)
+    given = [] if study.given is None else list(study.given)
     with whole_file(output) as scratch:
-        page = render_report(title, data, candidates, seed, left_out)
+        page = render_report(
+            "standard input" if title == "-" else title, compared, study.left_alone, given
+        )
         scratch.write_text(page, encoding="utf-8")
     tell(f"Wrote {output}")

@@ -42,7 +42,7 @@ def render(records: pd.DataFrame, view: View, style: str) -> str:
 
 
 def csv_text(records: pd.DataFrame) -> str:
-    return str(records.map(_inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
+    return str(records.map(inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
 
 
 def footnoted(view: View) -> tuple[dict[str, Sequence[str]], list[str]]:
@@ -82,7 +82,7 @@ def printable(text: str) -> str:
     )
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """As a cell of a CSV file. A spreadsheet would run text that begins like a formula."""
     if isinstance(value, dict | list):
         is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from gaussianize.plumbing.errors import InputError, Remedy, counted
-from gaussianize.tables.spelling import CURRENCY, MINUS, is_number, number_pattern
+from gaussianize.tables.spelling import (
+    CENSORING_MARK,
+    CURRENCY,
+    MINUS,
+    SIDES,
+    is_number,
+    number_pattern,
+)
 
 _MARKS = ".,"
 
@@ -22,6 +29,8 @@ class Cells:
     where: str
     stored: pd.Series
     text: pd.Series
+    marks: pd.Series
+    """< or >, for each censored cell. Its text is then just the limit."""
 
     @classmethod
     def of(cls, where: str, column: pd.Series, missing: frozenset[str]) -> "Cells":
@@ -35,11 +44,24 @@ class Cells:
         text = column[~is_stored.astype(bool)].astype(str).str.strip()
         codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna()
         text = text[~text.str.lower().isin(missing)]
-        return cls(where, stored[~stored.isin(codes)], text)
+        limits = text[text.str.match(CENSORING_MARK)].str.replace(
+            f"^{CENSORING_MARK}", "", regex=True
+        )
+        limits = limits[limits.map(is_number).astype(bool)]
+        # With no plain number among them, they are bands such as <18 and >65.
+        if len(limits) and not (len(stored) or text.drop(limits.index).map(is_number).any()):
+            limits = limits[:0]
+        marks = text[limits.index].map(lambda cell: "<" if SIDES[cell[0]] < 0 else ">")
+        text[limits.index] = limits
+        return cls(where, stored[~stored.isin(codes)], text, marks)
 
     def without(self, row: int) -> "Cells":
-        stored, text = (each.drop(row, errors="ignore") for each in (self.stored, self.text))
-        return Cells(self.where, stored, text)
+        parts = self.stored, self.text, self.marks
+        return Cells(self.where, *(each.drop(row, errors="ignore") for each in parts))
+
+    @property
+    def filled_rows(self) -> pd.Index:
+        return self.stored.index.union(self.text.index)
 
     @cached_property
     def readable(self) -> dict[str, pd.Series]:

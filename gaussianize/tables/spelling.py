@@ -12,6 +12,9 @@ GROUPERS = SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
 CURRENCY = (
     "[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪₫฿₴₦₱￥]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|zł|Kč|kr"
 )
+SIDES = {"<": -1, "\N{LESS-THAN OR EQUAL TO}": -1, ">": 1, "\N{GREATER-THAN OR EQUAL TO}": 1}
+CENSORING_MARK = f"[{''.join(SIDES)}]=? *"
+"""As in <0.5, for a measurement that lay below what could be measured."""
 
 
 def number_pattern(decimal: str) -> str:
@@ -28,7 +31,7 @@ def number_pattern(decimal: str) -> str:
     return f"(?:{signed}|{bracketed})"
 
 
-_ANY_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+_ANY_NUMBER = re.compile(f"(?:{CENSORING_MARK})?(?:{number_pattern('.')}|{number_pattern(',')})")
 
 
 def is_number(cell: object) -> bool:

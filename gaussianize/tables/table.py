@@ -79,13 +79,48 @@ class Table:
             self._columns[name].require_numbers()
         return pd.DataFrame({name: self._read(name) for name in names}, index=self.cells.index)
 
-    def select(self, names: Sequence[str] | None, *, measurements_only: bool) -> dict[str, str]:
-        """Each column to consider, with the reason for leaving it out, or an empty one."""
+    def censoring(self, name: str) -> pd.Series:
+        """< or > for each row that is censored. `numbers` has its limit."""
+        return self._columns[name].marks
+
+    def measurements(self, names: Sequence[str]) -> pd.DataFrame:
+        """`numbers`, with each censored value as Python takes it: text such as "<0.5"."""
+        frame = self.numbers(names)
+        for name in names:
+            if len(marks := self.censoring(name)):
+                frame[name] = with_marks(frame[name], marks)
+        return frame
+
+    def labels(self, name: str) -> pd.Series:
+        """A column as names of groups, with None where one is blank.
+
+        Words such as "none" or "NA" may well name a group, so they are gaps only among numbers.
+        """
+        cells = self.cells[name].astype(object)
+        if name in self.numeric_names:
+            cells = cells.where(cells.index.isin(self._columns[name].filled_rows))
+        return cells.where(cells.notna() & (cells != ""), None)
+
+    def select(
+        self,
+        names: Sequence[str] | None,
+        *,
+        taken: Sequence[str] = (),
+        counts: bool = False,
+        anything: bool = False,
+    ) -> dict[str, str]:
+        """Each column to consider, with the reason for leaving it out, or an empty one.
+
+        Columns `taken` for another role are passed over. With `counts`, those of few distinct
+        values are kept. With `anything`, so is every numeric one if there would be no other.
+        """
         if names:
             return dict.fromkeys(self.resolve(names), "")
-        reasons = dict.fromkeys(self.cells, "text")
-        for name in self.numeric_names:
-            reasons[name] = self._not_a_measurement(name) if measurements_only else ""
+        reasons = {name: "text" for name in self.cells if name not in taken}
+        numeric = [name for name in self.numeric_names if name not in taken]
+        reasons |= {name: self._not_a_measurement(name, counts) for name in numeric}
+        if anything and all(reasons.values()):
+            reasons |= dict.fromkeys(numeric, "")
         if all(reasons.values()):
             listed = some_of(f"{name!r} ({reason})" for name, reason in reasons.items())
             raise InputError(
@@ -98,14 +133,17 @@ class Table:
         """Whether a column's text can be stored as numbers with nothing lost."""
         column = self._columns[name]
         plain = column.text.str.fullmatch("-?[0-9]{1,15}([.,][0-9]+)?([eE][-+]?[0-9]{1,2})?").all()
-        return bool(plain and len(column.text) and not column.has_leading_zeros)
+        return bool(
+            plain and len(column.text) and not (column.has_leading_zeros or len(column.marks))
+        )
 
-    def _not_a_measurement(self, name: str) -> str:
+    def _not_a_measurement(self, name: str, counts: bool) -> str:
         if self._columns[name].has_leading_zeros:
             return "identifier with leading zeros"
         values = self.numbers([name])[name].dropna().to_numpy()
         distinct = np.unique(values)
-        if has_few_values(len(distinct), len(values)):
+        is_count = counts and len(distinct) > 2
+        if has_few_values(len(distinct), len(values)) and not is_count:
             return "few distinct values" if len(values) else "empty"
         if len(distinct) == len(values) and (np.diff(distinct) == 1).all() and distinct[0] % 1 == 0:
             return "identifier of consecutive integers"
@@ -150,6 +188,15 @@ class Table:
                 DataWarning(f"{row} may be a summary of the others.", advice), stacklevel=2
             )
         return labelled and summed
+
+
+def with_marks(numbers: pd.Series, marks: pd.Series) -> pd.Series:
+    marks = marks[numbers[marks.index].notna()]
+    cells = numbers.astype(object)
+    cells[marks.index] = [
+        f"{mark}{value!r}" for mark, value in zip(marks, numbers[marks.index], strict=True)
+    ]
+    return cells
 
 
 def _alike(first: str, second: str) -> bool:

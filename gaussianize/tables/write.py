@@ -17,7 +17,7 @@ from pyarrow import parquet
 
 from gaussianize.plumbing.errors import InputError
 from gaussianize.tables.delimited import Dialect
-from gaussianize.tables.table import Table
+from gaussianize.tables.table import Table, with_marks
 
 Writer = Callable[[Table, pd.DataFrame, Path], None]
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -56,6 +56,9 @@ def as_text(table: Table, changed: pd.DataFrame, separator: str | None = None) -
         gaps = cells[name].where(table.numbers([name])[name].isna(), "")
         mark = table.decimal_of(name) if table.dialect else "."
         text = text.astype(str).str.replace(".", mark, regex=False)
+        marks = table.censoring(name)
+        if len(marks):
+            text[marks.index] = marks + text[marks.index]
         cells[name] = text.where(values.notna(), gaps)
     text = cells.to_csv(index=False, sep=dialect.separator, lineterminator=dialect.line_end)
     return bytes(text.encode(dialect.encoding))
@@ -79,7 +82,8 @@ def _typed(table: Table, changed: pd.DataFrame) -> pd.DataFrame:
     cells = table.cells.copy()
     for name in cells:
         if name in changed:
-            cells[name] = changed[name]
+            marks = table.censoring(name)
+            cells[name] = with_marks(changed[name], marks) if len(marks) else changed[name]
         elif table.dialect and table.is_plain_numbers(name):
             cells[name] = table.numbers([name])[name].convert_dtypes()
     return cells
@@ -90,7 +94,7 @@ def _write_parquet(table: Table, changed: pd.DataFrame, path: Path) -> None:
     for name, column in _typed(table, changed).items():
         if column.dtype == object:
             # A sheet's column may mix types, which Parquet's cannot.
-            filled = column[column != ""]
+            filled = column[column != ""].dropna()
             mixed = filled.map(type).nunique() > 1
             column = (filled.map(_cell_text) if mixed else filled).astype(object)
         columns[name] = pa.array(column.reindex(table.cells.index), from_pandas=True)
@@ -107,13 +111,18 @@ def _write_workbook(table: Table, changed: pd.DataFrame, path: Path) -> None:
         [_sheet_value(table, number, value) for value in row]
         for number, *row in [("of names", *cells.columns), *cells.itertuples()]
     ]
+    save_sheet(rows, path)
+
+
+def save_sheet(rows: list[list[Any]], path: Path, *, formulas: bool = False) -> None:
+    """Text that begins with = stays text, except below the header if `formulas` are wanted."""
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet("data")
-    for row in rows:
+    for number, row in enumerate(rows):
         written = [WriteOnlyCell(sheet, value) for value in row]
         for cell in written:
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # Or text that begins with = would become a formula.
+            if isinstance(cell.value, str) and not (formulas and number):
+                cell.data_type = "s"
         sheet.append(written)
     # If the disk fills, openpyxl leaves its archive open, to fail again as Python exits.
     packed = BytesIO()

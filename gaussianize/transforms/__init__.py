@@ -3,36 +3,52 @@
 from collections import Counter
 from collections.abc import Iterable
 
+import numpy as np
 from sklearn.base import clone
 
+from gaussianize.frames import Bounds, interval
 from gaussianize.plumbing.errors import InputError, unknown_name
 from gaussianize.transforms.base import Transform
-from gaussianize.transforms.fixed import Identity, Inverse, Log, LogTukey, Tukey
+from gaussianize.transforms.bounded import Arcsine, Johnson, Logit
+from gaussianize.transforms.fixed import Identity, Inverse, Log, Log1p, LogTukey, Tukey
 from gaussianize.transforms.power import BoxCox, PowerTransform, YeoJohnson
 from gaussianize.transforms.rank import Rank
 from gaussianize.transforms.tails import Asinh, LambertW, SinhArcsinh
 
 _SIMPLEST_FIRST: list[type[Transform]] = [
     Identity,
+    Logit,
+    Arcsine,
     Log,
+    Log1p,
     Tukey,
     Inverse,
     LogTukey,
     BoxCox,
     YeoJohnson,
     Asinh,
+    Johnson,
     LambertW,
     SinhArcsinh,
     Rank,
 ]
 TRANSFORMS = {family.name: family for family in _SIMPLEST_FIRST}
+_FOR_BOUNDS = ("logit", "arcsine", "johnson")
+USUAL_TRANSFORMS = tuple(name for name in TRANSFORMS if name not in (*_FOR_BOUNDS, "log1p"))
+"""Those that compete when none is named. They need nothing but the data, in whatever unit."""
 TABLE_1_TRANSFORMS = ("none", "tukey", "box-cox", "yeo-johnson", "log-tukey")
 """Those that Ganatra (2023) compares."""
 Candidates = str | Transform | Iterable[str | Transform]
 
 
-def as_transform(given: str | Transform, *, robust: bool = False) -> Transform:
-    """A new, unfitted transform, from a name or a copy of an object."""
+def as_transform(
+    given: str | Transform,
+    *,
+    robust: bool = False,
+    bounds: Bounds = None,
+    tie_seed: int | None = None,
+) -> Transform:
+    """A new transform, from a name or a copy of an object, with the settings that suit it."""
     if isinstance(given, str):
         if given not in TRANSFORMS:
             raise unknown_name("transform", given, TRANSFORMS)
@@ -46,15 +62,28 @@ def as_transform(given: str | Transform, *, robust: bool = False) -> Transform:
         )
     if robust and isinstance(transform, PowerTransform):
         transform.robust = True
+    if bounds is not None:
+        transform.bounds = bounds
+    if tie_seed is not None and isinstance(transform, Rank):
+        transform.set_params(ties="random", seed=tie_seed)
     return transform
 
 
-def candidates_of(given: Candidates | None, *, robust: bool = False) -> dict[str, Transform]:
-    """These transforms, or all, by name. Settings tell apart those that share a name."""
-    listed = TRANSFORMS if given is None else given
+def candidates_of(
+    given: Candidates | None,
+    *,
+    robust: bool = False,
+    bounds: Bounds = None,
+    tie_seed: int | None = None,
+) -> dict[str, Transform]:
+    """These transforms, or the usual ones, by name. Settings tell apart those that share a name."""
+    usual = [*USUAL_TRANSFORMS, *_FOR_BOUNDS * bool(np.isfinite(interval("bounds", bounds)).all())]
+    listed = [name for name in TRANSFORMS if name in usual] if given is None else given
     if isinstance(listed, str) or not isinstance(listed, Iterable):
         listed = [listed]
-    transforms = [as_transform(each, robust=robust) for each in listed]
+    transforms = [
+        as_transform(each, robust=robust, bounds=bounds, tie_seed=tie_seed) for each in listed
+    ]
     if not transforms:
         raise InputError("No transform was named.", f"Choose from: {', '.join(TRANSFORMS)}.")
     distinct = {(type(each), _with_settings(each)): each for each in transforms}

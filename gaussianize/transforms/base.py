@@ -1,25 +1,23 @@
-"""Fitting a family of curves to a column, and the scikit-learn estimator that does so for many."""
+"""A family of curves, and fitting one of them to a column."""
 
-import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self, get_args
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from scipy import optimize
+from threadpoolctl import ThreadpoolController
 
-from gaussianize.plumbing.errors import DataWarning, InputError, counted, located, unknown_name
-from gaussianize.plumbing.progress import track
-from gaussianize.samples import Floats, mean_and_std, obstacle, present
-from gaussianize.transforms.curve import UNBOUNDED, ColumnFit, Curve, Domain, IdentityCurve
-from gaussianize.transforms.policy import OutOfRange, Policy
+from gaussianize.likelihood import NormalModel
+from gaussianize.plumbing.errors import InputError, counted
+from gaussianize.samples import UNBOUNDED, Floats, Sample, mean_and_std, obstacle
+from gaussianize.transforms.curve import ColumnFit, Curve, Domain, IdentityCurve
+from gaussianize.transforms.estimator import ColumnWise
 
-_ACCEPTED = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-FLATTENS = "flattens its most extreme values so far that they cannot be restored"
+NO_PARAMETERS = "has no parameters to fit to covariates, censored values or fractional weights"
+_MOST_EVALUATIONS = 3000
+_thread_pools = cache(ThreadpoolController)
 
 
 class NotApplicableError(InputError):
@@ -32,102 +30,6 @@ class NotApplicableError(InputError):
         error = cls(f"{transform} {reason}.", "Choose another transform.")
         error.reason = reason
         return error
-
-
-class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """Maps each column by its own increasing curve, in float64. NaN passes through."""
-
-    name: ClassVar[str]
-
-    def __init__(self, *, standardize: bool = True, out_of_range: OutOfRange = "raise") -> None:
-        self.standardize = standardize
-        self.out_of_range = out_of_range
-
-    @property
-    def domain(self) -> Domain:
-        return Domain.ANY
-
-    @abstractmethod
-    def _fit_column(self, values: Floats) -> ColumnFit:
-        """Fit to values that are all present and within the domain."""
-
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit each column of X by itself. `y` is ignored."""
-        fits = []
-        columns = self._columns(X, validate_data(self, X, **_ACCEPTED))
-        for values, policy in track(columns, "Fitting columns", self.n_features_in_):
-            outside = policy.check_domain(values, self.name, self.domain)
-            with located(f"Column {policy.column!r}"):
-                fit = self._fit_column(present(values[~outside] if outside.any() else values))
-            if not fit.note and not is_reversible(fit):
-                fit = replace(fit, note=f"{fit.transform} {FLATTENS}")
-            if fit.note:
-                warnings.warn(f"Column {policy.column!r}: {fit.note}.", DataWarning, stacklevel=2)
-            fits.append(fit)
-        self.fits_ = fits
-        return self
-
-    def transform(self, X: ArrayLike) -> NDArray[Any]:
-        """Each column through its fit."""
-        check_is_fitted(self)
-        return self._map(Policy.forward, X, self._validated(X))
-
-    def inverse_transform(self, X: ArrayLike) -> Any:
-        """The original values. A DataFrame comes back as a DataFrame."""
-        check_is_fitted(self)
-        if isinstance(X, pd.DataFrame):
-            restored = self._map(Policy.inverse, X, self._validated(X))
-            return pd.DataFrame(restored, index=X.index, columns=X.columns)
-        # A bare array is what `transform` returns by default, so it need not carry the names.
-        array = check_array(X, **_ACCEPTED)
-        if array.shape[1] != len(self.fits_):
-            raise InputError(f"Expected {len(self.fits_)} columns, got {array.shape[1]}.")
-        return self._map(Policy.inverse, X, array)
-
-    @property
-    def formulas_(self) -> list[str]:
-        """Each column's map, as text."""
-        return [fit.formula() for fit in self.fits_]
-
-    @property
-    def reachable_(self) -> Floats:
-        """[column, 2]: the values of the output between which there is an inverse."""
-        return np.array([fit.reach for fit in self.fits_])
-
-    @property
-    def notes_(self) -> list[str]:
-        """Each column's warning, such as that it is constant; empty where there is none."""
-        return [fit.note for fit in self.fits_]
-
-    def _validated(self, X: ArrayLike) -> NDArray[Any]:
-        return np.asarray(validate_data(self, X, reset=False, **_ACCEPTED))
-
-    def _map(
-        self, step: Callable[[Policy, ColumnFit, Floats], Floats], X: ArrayLike, array: NDArray[Any]
-    ) -> NDArray[Any]:
-        result = np.empty(array.shape, array.dtype, order="F")
-        for index, (values, policy) in enumerate(self._columns(X, array)):
-            result[:, index] = step(policy, self.fits_[index], values)
-        return result
-
-    def _columns(self, X: ArrayLike, array: NDArray[Any]) -> Iterator[tuple[Floats, Policy]]:
-        if self.out_of_range not in get_args(OutOfRange):
-            raise unknown_name("out_of_range", self.out_of_range, get_args(OutOfRange))
-        rows = X.index if isinstance(X, pd.DataFrame) else range(len(array))
-        names = getattr(self, "feature_names_in_", range(array.shape[1]))
-        for index, name in enumerate(names):
-            values = np.ascontiguousarray(array[:, index], dtype=np.float64)
-            yield values, Policy(self.out_of_range, name, rows, array.dtype)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "fits_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.positive_only = self.domain != Domain.ANY and self.out_of_range == "raise"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 class Estimate(NamedTuple):
@@ -143,6 +45,62 @@ class Estimate(NamedTuple):
     def of(cls, curve: Curve, values: Floats, converged: bool = True) -> "Estimate":
         with np.errstate(all="ignore"):
             return cls(curve, *mean_and_std(curve.forward(values)), converged)
+
+
+class Family(NamedTuple):
+    """Curves by a vector of parameters, with where to start the search and each one's limits."""
+
+    curve: Callable[[Floats], Curve]
+    start: Sequence[float]
+    limits: Sequence[tuple[float, float]]
+
+    def minimise(
+        self, loss: Callable[[Floats], Any], gradient: bool | str, most: int
+    ) -> tuple[Curve, float, bool]:
+        """The curve of least loss, that loss, and whether the search converged."""
+        if not self.start:
+            return self.curve(np.empty(0)), loss(np.empty(0)), True
+        # On matrices this small, BLAS's threads only wait for one another.
+        with np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
+            options = {"ftol": 1e-12, "gtol": 1e-7, "maxfun": most}
+            result = optimize.minimize(
+                loss,
+                self.start,
+                jac=gradient,
+                method="L-BFGS-B",
+                bounds=self.limits,
+                options=options,
+            )
+        # Status 2 is a line search that rounding has stalled, which happens at the optimum too.
+        return self.curve(result.x), result.fun, result.status != 1
+
+
+def most_likely(families: Sequence[Family], sample: Sample) -> tuple[Curve, bool]:
+    """The best curve of any of them, and whether its search converged."""
+    # Measured from the data's own spread, the loss is the same in any unit.
+    offset = np.log(mean_and_std(sample.values)[1]) * sample.exact.mean()
+
+    def search(family: Family) -> tuple[Curve, float, bool]:
+        def loss(parameters: Floats) -> float:
+            value = -log_likelihood(family.curve(parameters), sample) / len(sample.values) - offset
+            return float(value) if np.isfinite(value) else 1e3
+
+        return family.minimise(loss, "3-point", _MOST_EVALUATIONS)
+
+    curve, _, converged = min(map(search, families), key=lambda found: found[1])
+    return curve, converged
+
+
+def log_likelihood(curve: Curve | ColumnFit, sample: Sample) -> float:
+    """Of the values, if the curve makes their residuals normal."""
+    x, exact = sample.values, sample.exact
+    with np.errstate(all="ignore"):
+        slopes = curve.log_slope(x[exact])
+        if (upright := slopes == np.inf).any() and not upright.all():
+            # As a root does at zero. Such a value stands for a little range, whose slope is finite.
+            slopes[upright] = slopes[~upright].max() + np.log(2)
+        model = NormalModel.of(curve.forward(x), sample)
+        return float(model.log_likelihood + sample.weighting[exact] @ slopes)
 
 
 class Transform(ColumnWise):
@@ -214,39 +172,81 @@ class Transform(ColumnWise):
         """Families with a solver override this, to say whether it converged."""
         return Estimate.of(self.fit_curve(values), values)
 
-    def _fit_column(self, values: Floats) -> ColumnFit:
-        fit = fit_column(self, values)
+    def _families(self, values: Floats) -> list[Family]:
+        """What to search where a sample is more than its values."""
+        if self.learns:
+            raise NotApplicableError.of(self.name, NO_PARAMETERS)
+        return [Family(lambda _: self.fit_curve(values), [], [])]
+
+    def _estimate_by_likelihood(self, sample: Sample) -> Estimate:
+        curve, converged = most_likely(self._families(sample.values), sample)
+        with np.errstate(all="ignore"):
+            model = NormalModel.of(curve.forward(sample.values), sample)
+            mean, std = model.mean_and_std()
+        if model.sigma < 1e-10 * std or model.sigma == 0:
+            raise NotApplicableError.of(
+                self.name, "leaves no residuals: the covariates give x exactly"
+            )
+        return Estimate(curve, mean, std, converged and model.converged)
+
+    def _fit_column(self, sample: Sample) -> ColumnFit:
+        fit = fit_column(self, sample)
         if self.standardize:
             return fit
         # A fixed formula has nothing to learn, and so no complaint about the values.
-        return textbook(fit if self.learns else replace(fit, note=""))
+        return textbook(fit if self.learns else replace(fit, note=sample.note))
 
 
-def fit_column(transform: Transform, values: Floats, *, unit_free: bool = False) -> ColumnFit:
+def fit_column(
+    transform: Transform, data: Sample | Floats, *, unit_free: bool = False
+) -> ColumnFit:
     """The standardised fit to a column without gaps. Every fit is made here.
 
     If `unit_free`, and the unit would matter, x is first divided by its median nonzero size.
     """
+    sample = data if isinstance(data, Sample) else Sample(data)
+    values = sample.values
     require_domain(transform.name, transform.domain, values)
     lowest, highest = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
     if lowest >= highest:
-        return _fit_without_spread(transform, values)
+        return _within_support(_fit_without_spread(transform, values), sample)
     unit = 1.0
     if unit_free and transform.depends_on_unit:
         unit = float(np.median(np.abs(values[values != 0])))
-    curve, mean, std, converged, bounds = transform._estimate(
-        values if unit == 1 else values / unit
+    scaled = sample if unit == 1 else replace(sample, values=values / unit)
+    curve, mean, std, converged, bounds = (
+        transform._estimate(scaled.values)
+        if sample.is_plain
+        else transform._estimate_by_likelihood(scaled)
     )
     if curve.domain is not transform.domain:
         require_domain(transform.name, curve.domain, values)
     if not 0 < std < np.inf:
         raise NotApplicableError.of(transform.name, "overflows, or rounds all these values to one")
     note = "" if converged else f"the search for {transform.name}'s parameters did not converge"
+    note = "; ".join(filter(None, [sample.note, note]))
     fit = ColumnFit(transform.name, curve, lowest, highest, mean, std, unit, note, bounds)
+    fit = _within_support(fit, sample)
     first, last = fit.forward([lowest, highest])
     if first > last:
         raise NotApplicableError.of(transform.name, "reverses the order of the values")
     return fit
+
+
+def _within_support(fit: ColumnFit, sample: Sample) -> ColumnFit:
+    (low, high), (own_low, own_high) = sample.bounds, fit.curve.support
+    if fit.lowest < own_low or fit.highest > own_high:
+        outside = int(np.count_nonzero((sample.values < own_low) | (sample.values > own_high)))
+        reason = (
+            f"needs {own_low:g} <= x <= {own_high:g}, which fails for {counted(outside, 'value')}"
+        )
+        raise NotApplicableError.of(fit.transform, reason)
+    low, high = max(low, own_low), min(high, own_high)
+    if (low, high) == UNBOUNDED:
+        return fit
+    return replace(
+        fit, support=(low, high), bounds=(max(low, fit.bounds[0]), min(high, fit.bounds[1]))
+    )
 
 
 def _fit_without_spread(transform: Transform, values: Floats) -> ColumnFit:
@@ -277,11 +277,3 @@ def textbook(fit: ColumnFit) -> ColumnFit:
             fault = "loses its digits" if np.isfinite([low, high]).all() else "overflows"
             raise NotApplicableError.of(fit.transform, f"{fault} unless standardized")
     return plain
-
-
-def is_reversible(fit: ColumnFit) -> bool:
-    """Whether floating point keeps enough of the fitted range to undo it."""
-    ends = np.array([fit.lowest, fit.highest]) / fit.unit
-    with np.errstate(all="ignore"):
-        error = np.abs(fit.curve.inverse(fit.forward(ends * fit.unit) * fit.std + fit.mean) - ends)
-    return bool(np.isnan(fit.lowest) or error.max() <= 1e-9 * np.abs(ends).max())

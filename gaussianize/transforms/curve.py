@@ -1,16 +1,16 @@
 """A strictly increasing map of one column, and that map as it was fitted to a column."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gaussianize.samples import Floats
-
-UNBOUNDED = (-np.inf, np.inf)
+from gaussianize.expressions import ATOM, Expression, Printer, call, evaluate, variable
+from gaussianize.reference import Reference
+from gaussianize.samples import UNBOUNDED, Floats
 
 
 class Domain(Enum):
@@ -57,6 +57,11 @@ class Curve(ABC):
     def domain(self) -> Domain:
         return Domain.ANY
 
+    @property
+    def support(self) -> tuple[float, float]:
+        """The ends of a bounded curve. A value past one is out of range."""
+        return UNBOUNDED
+
     @abstractmethod
     def forward(self, x: Floats) -> Floats:
         """At the ends of the domain, infinity included, this gives the limits."""
@@ -74,9 +79,21 @@ class Curve(ABC):
         step = 1e-6 * np.where(x == 0, 1, np.abs(x))
         return np.log((self.forward(x + step) - self.forward(x - step)) / (2 * step))
 
+    def expression(self, x: Expression) -> Expression | None:
+        """`forward` as a formula, to print and to export. Only built-in curves have one."""
+        return None
+
+    def inverse_expression(self, y: Expression) -> Expression | None:
+        return None
+
     def formula(self, x: str) -> str:
         """The map as text, with `x` for its argument."""
-        return f"{type(self).__name__}({x})"
+        expression = self.expression(variable(x))
+        return Printer()(expression) if expression else f"{type(self).__name__}({x})"
+
+    def remark(self, lowest: float, highest: float) -> str:
+        """What the printed formula leaves out, for data of this range."""
+        return ""
 
     def textbook(self) -> "Curve":
         """The same shape as its authors wrote it, where this curve is shifted and rescaled."""
@@ -94,8 +111,11 @@ class IdentityCurve(Curve):
     def log_slope(self, x: Floats) -> Floats:
         return 0 * x
 
-    def formula(self, x: str) -> str:
+    def expression(self, x: Expression) -> Expression:
         return x
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return y
 
 
 @dataclass(frozen=True)
@@ -118,6 +138,10 @@ class ColumnFit:
         What the user should know of this fit, such as that the column is constant.
     bounds : (float, float)
         What `inverse` never goes past, such as a zero at which the column piles up.
+    support : (float, float)
+        Bounds that were declared, or that the curve has. A value past them is out of range.
+    best_formula : str
+        Where `rank` was chosen, the transform that would have been without it, and its distance.
 
     Examples
     --------
@@ -138,6 +162,9 @@ class ColumnFit:
     unit: float = 1.0
     note: str = ""
     bounds: tuple[float, float] = UNBOUNDED
+    support: tuple[float, float] = UNBOUNDED
+    best_formula: str = ""
+    reference: Reference | None = field(default=None, compare=False, repr=False)
 
     def forward(self, x: ArrayLike) -> Floats:
         """z; NaN outside the curve's domain."""
@@ -170,12 +197,56 @@ class ColumnFit:
         (low, high), (floor, ceiling) = self._limits, self.bounds
         return low if floor == -np.inf else -np.inf, high if ceiling == np.inf else np.inf
 
+    def _limits_within_bounds(self) -> tuple[float, float]:
+        """The values of z past which `inverse` gives a bound, or tends to an end of the domain."""
+        ends = np.array([max(self.bounds[0], self.curve.domain.floor), self.bounds[1]])
+        low, high = self._unchecked(ends)
+        return float(low), float(high)
+
     def formula(self) -> str:
-        """The map as text."""
-        text = self.curve.formula("x" if self.unit == 1 else f"(x / {self.unit:.6g})")
-        if (self.mean, self.std) == (0, 1):
-            return text
-        return f"({minus(text, self.mean)}) / {self.std:.6g}"
+        """The map as text, with enough digits to give z back to about five places."""
+        fit, digits = self._for_print()
+        printer, x = Printer(digits), variable("x") / fit.unit
+        whole = fit.curve.expression(x) or variable(fit.curve.formula(printer(x, ATOM)))
+        inner, side = fit._case_in_use(whole)
+        text = printer((inner - fit.mean) / fit.std)
+        if inner.operation == "when" and (fit.mean, fit.std) != (0, 1):
+            text = f"{printer((variable('y') - fit.mean) / fit.std)}, where y = {printer(inner)}"
+        remarks = f"for {printer(side)}" if side else "", fit.curve.remark(fit.lowest, fit.highest)
+        return ", ".join(filter(None, [text, *remarks]))
+
+    def _case_in_use(self, expression: Expression) -> tuple[Expression, Expression | None]:
+        """Of a formula for each sign of x, the only one that the data needs, and its condition."""
+        if expression.operation != "when" or not (self.lowest >= 0 or self.highest <= 0):
+            return expression, None
+        sign, case = (">=", 1) if self.lowest >= 0 else ("<=", 2)
+        return expression.parts[case], call(sign, variable("x"), 0)
+
+    def _for_print(self) -> tuple["ColumnFit", int]:
+        """The same map in its plainest form, and how many digits its constants need."""
+        x = np.linspace(self.lowest, self.highest, 5)
+        inner = self.curve.expression(variable("x") / self.unit)
+        if inner is None or not self.lowest < self.highest:
+            return self, 10
+        if inner.operation == "when":
+            # Shifted and rescaled, each of its cases would be cluttered with constants.
+            with np.errstate(all="ignore"):
+                z, y = self.forward(x), self.curve.textbook().forward(x / self.unit)
+                std = (y[-1] - y[0]) / (z[-1] - z[0])
+                plain = replace(self, curve=self.curve.textbook(), mean=y[0] - std * z[0], std=std)
+            if plain.curve != self.curve and (digits := plain._digits_for(x, z)) <= 8:
+                return plain, digits
+        exact = (evaluate(inner, x) - self.mean) / self.std
+        plain = replace(self, mean=0.0) if abs(self.mean) < 1e-7 * self.std else self
+        return plain, plain._digits_for(x, exact)
+
+    def _digits_for(self, x: Floats, z: Floats) -> int:
+        inner = self.curve.expression(variable("x") / self.unit)
+        assert inner is not None
+        whole = (inner - self.mean) / self.std
+        with np.errstate(all="ignore"):
+            errors = ((n, np.abs(evaluate(whole, x, n) - z).max()) for n in range(6, 17))
+            return next((n for n, error in errors if error <= 1e-5 * (z[-1] - z[0])), 17)
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
@@ -190,13 +261,10 @@ class ColumnFit:
     def _within_domain(self, x: Floats, results: Floats) -> Floats:
         if self.curve.domain is not Domain.ANY:
             results[self.curve.domain.excludes(x)] = np.nan
+        if self.support != UNBOUNDED:
+            results[(x < self.support[0]) | (x > self.support[1])] = np.nan
         return results
 
 
 def _column(values: ArrayLike) -> Floats:
     return np.atleast_1d(np.asarray(values, dtype=np.float64))
-
-
-def minus(text: str, amount: float) -> str:
-    """`text - amount`, without a double sign."""
-    return f"{text} {'+' if amount < 0 else '-'} {abs(amount):.10g}" if amount else text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from gaussianize.expressions import Expression, call
 from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats
 from gaussianize.transforms.base import Transform
@@ -74,9 +75,13 @@ class TukeyCurve(Curve):
     def log_slope(self, x: Floats) -> Floats:
         return np.asarray(np.log(abs(self.power) or 1) + special.xlogy(self.power - 1, x))
 
-    def formula(self, x: str) -> str:
-        named = {0: f"log({x})", 0.5: f"sqrt({x})", -1: f"-1 / {x}"}
-        return named.get(self.power, f"{'-' * (self.power < 0)}{x}^{self.power:g}")
+    def expression(self, x: Expression) -> Expression:
+        usual = {0.0: call("log", x), 0.5: call("sqrt", x), -1: -1 / x}
+        return usual.get(self.power) or (x**self.power if self.power > 0 else -(x**self.power))
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        usual = {0.0: call("exp", y), -1: -1 / y}
+        return usual.get(self.power) or (y if self.power > 0 else -y) ** (1 / self.power)
 
 
 class Tukey(FixedFormula):
@@ -149,6 +154,46 @@ class Log(FixedFormula):
         return TukeyCurve(0)
 
 
+@dataclass(frozen=True)
+class Log1pCurve(Curve):
+    @property
+    def domain(self) -> Domain:
+        return Domain.NON_NEGATIVE
+
+    def forward(self, x: Floats) -> Floats:
+        return np.log1p(x)
+
+    def inverse(self, y: Floats) -> Floats:
+        return np.expm1(y)
+
+    def log_slope(self, x: Floats) -> Floats:
+        return -np.log1p(x)
+
+    def expression(self, x: Expression) -> Expression:
+        return call("log", 1 + x)
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return call("exp", y) - 1
+
+
+class Log1p(FixedFormula):
+    """log(1 + x), for counts. The 1 is always in the column's own unit.
+
+    Parameters
+    ----------
+    standardize, out_of_range
+        As for `Log`.
+
+    Examples
+    --------
+    >>> Log1p().fit_transform([[0], [9]]).ravel().round(3).tolist()
+    [0.0, 2.303]
+    """
+
+    name = "log1p"
+    curve_type = Log1pCurve
+
+
 class Inverse(FixedFormula):
     """-1 / x, for x > 0. The minus keeps the order.
 
@@ -199,8 +244,11 @@ class LogTukeyCurve(Curve):
     def log_slope(self, x: Floats) -> Floats:
         return np.asarray(-self.forward(x) - np.log(2 * np.sqrt(x)))
 
-    def formula(self, x: str) -> str:
-        return f"log(sqrt({x}) + {1 + self.epsilon:.10g})"
+    def expression(self, x: Expression) -> Expression:
+        return call("log", call("sqrt", x) + (1 + self.epsilon))
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return (call("exp", y) - (1 + self.epsilon)) ** 2
 
 
 class LogTukey(FixedFormula):

@@ -15,11 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaussianize.plumbing.errors import DataWarning, InputError, OutOfRangeWarning, Remedy, counted
-from gaussianize.samples import Floats
-from gaussianize.transforms.curve import UNBOUNDED, ColumnFit, Domain
+from gaussianize.samples import UNBOUNDED, Floats, summary
+from gaussianize.transforms.curve import ColumnFit, Domain
 
 OutOfRange = Literal["raise", "clip", "nan"]
 Mask = NDArray[np.bool_]
+_USUAL_ADVICE = Remedy("Choose another transform, or set {out_of_range} to clip or nan.")
+# More are summarised, so that the time does not grow with predictions times residuals.
+_MOST_RESIDUALS = 5000
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,17 @@ class Policy:
             self._report(x, outside, f"outside the domain of {transform} ({domain.value})", lead)
         return outside
 
+    def check_support(self, x: Floats, support: tuple[float, float]) -> Mask:
+        low, high = support
+        outside = (x < low) | (x > high)
+        advice = Remedy("Mend it, fit with wider {bounds}, or set {out_of_range} to clip or nan.")
+        self._report(x, outside, f"outside the bounds {low:.10g} to {high:.10g}", advice=advice)
+        return outside
+
     def forward(self, fit: ColumnFit, x: Floats) -> Floats:
+        if fit.support != UNBOUNDED:
+            past = self.check_support(x, fit.support)
+            x = x.clip(*fit.support) if self.action == "clip" else np.where(past, np.nan, x)
         outside = self.check_domain(x, fit.transform, fit.curve.domain)
         z = fit.forward(x)
         extreme = (self._overflowed(x, z) | self._saturated(fit, x, z)) & ~outside
@@ -55,7 +68,26 @@ class Policy:
         return z
 
     def inverse(self, fit: ColumnFit, z: Floats) -> Floats:
-        low, high = fit.reach
+        x, failed = self._inverted(fit, z)
+        self._report(z, failed, f"beyond {_reach_of(fit)}")
+        return x
+
+    def inverse_mean(self, fit: ColumnFit, z: Floats, residuals: Floats) -> Floats:
+        """Duan's smearing: the mean of inverse(z + r) over the residuals r."""
+        weights = np.full(len(residuals), 1 / len(residuals))
+        if len(residuals) > _MOST_RESIDUALS:
+            residuals, weights = summary(np.sort(residuals))
+        means, failed = np.empty(len(z)), np.empty(len(z), bool)
+        step = max(2**18 // len(residuals), 1)
+        for rows in (slice(start, start + step) for start in range(0, len(z), step)):
+            x, lost = self._inverted(fit, (z[rows, None] + residuals).ravel())
+            means[rows] = x.reshape(-1, len(residuals)) @ weights
+            failed[rows] = lost.reshape(-1, len(residuals)).any(1)
+        self._report(z, failed, f"that a residual carries beyond {_reach_of(fit)}")
+        return means.clip(*fit.bounds)
+
+    def _inverted(self, fit: ColumnFit, z: Floats) -> tuple[Floats, Mask]:
+        low, _ = fit.reach
         if fit.curve.domain is Domain.NON_NEGATIVE and np.isfinite(low):
             # Zero is reached, and its image may have been rounded on the way here.
             rounding = 4 * np.finfo(self.dtype).eps * (abs(low) + abs(fit.mean / fit.std))
@@ -69,9 +101,7 @@ class Policy:
             x = x.clip(floor, ceiling)
         else:
             x[failed] = np.nan
-        reach = f"from {low:.6g} to {high:.6g}, short of the most extreme results"
-        self._report(z, failed, f"beyond the reach of {fit.transform} ({reach})")
-        return x
+        return x, failed
 
     @property
     def _largest(self) -> float:
@@ -118,12 +148,18 @@ class Policy:
                     DataWarning(cause, "Fit again if such values are real."), stacklevel=2
                 )
 
-    def _report(self, values: Floats, failed: Mask, problem: str, lead: str = "") -> None:
+    def _report(
+        self,
+        values: Floats,
+        failed: Mask,
+        problem: str,
+        lead: str = "",
+        advice: Remedy = _USUAL_ADVICE,
+    ) -> None:
         if not failed.any():
             return
         found = self._found(values, failed, problem)
         if self.action == "raise":
-            advice = Remedy("Choose another transform, or set {out_of_range} to clip or nan.")
             raise InputError(f"{lead}{found}.", advice)
         outcome = "clipped" if self.action == "clip" else "made missing"
         warnings.warn(OutOfRangeWarning(f"{found}: {outcome}.", int(failed.sum())), stacklevel=2)
@@ -134,3 +170,9 @@ class Policy:
             f"Column {self.column!r} has {counted(count, 'value')} {problem}, "
             f"such as {values[first]:.12g} in row {self.rows[first]}"
         )
+
+
+def _reach_of(fit: ColumnFit) -> str:
+    low, high = fit.reach
+    span = f"from {low:.6g} to {high:.6g}, short of the most extreme results"
+    return f"the reach of {fit.transform} ({span})"

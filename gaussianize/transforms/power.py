@@ -6,19 +6,33 @@ vanish beside the subtracted 1.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from gaussianize.expressions import Expression, call, not_negative, shown_as, when
 from gaussianize.plumbing.errors import InputError
-from gaussianize.samples import Floats, present
-from gaussianize.transforms.base import Estimate, Transform
+from gaussianize.samples import Floats, Sample
+from gaussianize.transforms.base import (
+    Estimate,
+    Family,
+    NotApplicableError,
+    Transform,
+    log_likelihood,
+    most_likely,
+)
 from gaussianize.transforms.curve import Curve, Domain
 from gaussianize.transforms.policy import OutOfRange
-from gaussianize.transforms.power_likelihood import CUTOFF, Likelihood, bulk_of
+from gaussianize.transforms.power_likelihood import CUTOFF, Likelihood, bulk_of, root
+
+# Below this, a power less 1 would lose its digits, and two terms of its series lose none.
+_NEARLY_LOG = 1e-6
 
 
 @dataclass(frozen=True)
@@ -72,8 +86,11 @@ class BoxCoxCurve(PowerCurve):
     def textbook(self) -> Curve:
         return replace(self, anchor=1.0)
 
-    def formula(self, x: str) -> str:
-        return _power_formula(x if self.anchor == 1 else f"({x} / {self.anchor:.10g})", self.lmbda)
+    def expression(self, x: Expression) -> Expression:
+        return _power_expression(x / self.anchor, self.lmbda)
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return self.anchor * _root_expression(y, self.lmbda)
 
 
 class YeoJohnsonCurve(PowerCurve):
@@ -120,12 +137,25 @@ class YeoJohnsonCurve(PowerCurve):
     def textbook(self) -> Curve:
         return replace(self, anchor=0.0)
 
-    def formula(self, x: str) -> str:
-        if self.anchor == 0:
-            return f"yeo_johnson({x}, {self.lmbda:.6g})"
-        side = self.lmbda if self.anchor > 0 else 2 - self.lmbda
-        gap = " - ".join(self.textbook().formula(at) for at in (x, f"{self.anchor:.10g}"))
-        return f"({gap}) / {1 + abs(self.anchor):.10g}^{side:.6g}"
+    def expression(self, x: Expression) -> Expression:
+        if self.anchor < 0:
+            below, above = self.mirrored()._cases(-x)
+            return when(not_negative(x), -above, -below)
+        return when(not_negative(x), *self._cases(x))
+
+    def _cases(self, x: Expression) -> tuple[Expression, Expression]:
+        near = _power_expression((1 + x) / (1 + self.anchor), self.lmbda)
+        far = self._slope_at_zero() * _power_expression(1 - x, 2 - self.lmbda)
+        return near, self.forward(np.zeros(1)).item() - far
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        at_zero = self.forward(np.zeros(1)).item() + 0.0
+        if self.anchor < 0:
+            _, below, above = self.mirrored().inverse_expression(-y).parts
+            return when(call(">=", y, at_zero), -above, -below)
+        near = (1 + self.anchor) * _root_expression(y, self.lmbda) - 1
+        far = 1 - _root_expression((at_zero - y) / self._slope_at_zero(), 2 - self.lmbda)
+        return when(call(">=", y, at_zero), near, far)
 
 
 def _powered(power: float, logs: Floats) -> Floats:
@@ -142,8 +172,18 @@ def _unpowered(power: float, y: Floats) -> Floats:
     return y if abs(power) < 1e-100 else np.log1p(power * y) / power
 
 
-def _power_formula(base: str, power: float) -> str:
-    return f"log({base})" if power == 0 else f"({base}^{power:.6g} - 1) / {power:.6g}"
+def _power_expression(base: Expression, power: float) -> Expression:
+    if abs(power) > _NEARLY_LOG:
+        return (base**power - 1) / power if power > 0 else (1 - base**power) / -power
+    log = call("log", base)
+    return shown_as(log, log + power / 2 * log**2) if power else log
+
+
+def _root_expression(y: Expression, power: float) -> Expression:
+    if abs(power) > _NEARLY_LOG:
+        return (1 + power * y if power > 0 else 1 - -power * y) ** (1 / power)
+    exp = call("exp", y)
+    return shown_as(exp, call("exp", y - power / 2 * y**2)) if power else exp
 
 
 class PowerTransform(Transform):
@@ -168,13 +208,23 @@ class PowerTransform(Transform):
         """Each column's lambda; NaN for one that is constant or empty."""
         return np.array([getattr(fit.curve, "lmbda", np.nan) for fit in self.fits_])
 
-    def lambda_intervals(self, X: ArrayLike, level: float = 0.95) -> Floats:
-        """[column, 2]: the profile-likelihood interval for lambda that the data X supports."""
+    def lambda_intervals(
+        self, X: ArrayLike, level: float = 0.95, *, given: Any = None, sample_weight: Any = None
+    ) -> Floats:
+        """[column, 2]: the profile-likelihood interval for lambda that the data X supports.
+
+        `given` and `sample_weight` are by default those that it was fitted with.
+        """
+        check_is_fitted(self)
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, got {level}.")
-        return np.array(
-            [lambda_interval(self, present(values), level) for values in self._usable(X)]
-        )
+        fitted_given, fitted_weight = getattr(self, "_fitted_with", (None, None))
+        given = fitted_given if given is None else given
+        if given is None and self.given_:
+            raise InputError(f"This fit is for a model of {self.given_}.", "Pass `given` again.")
+        weights = fitted_weight if sample_weight is None else sample_weight
+        samples = self._samples(X, weights, given, reset=False)
+        return np.array([lambda_interval(self, sample, level) for sample, _, _ in samples])
 
     def outliers(self, X: ArrayLike) -> NDArray[np.bool_]:
         """[row, column]: whether a value falls outside the central 99% of the fitted normal."""
@@ -184,10 +234,23 @@ class PowerTransform(Transform):
             )
         return np.asarray(np.abs(self.transform(X)) > CUTOFF)
 
-    def _usable(self, X: ArrayLike) -> list[Floats]:
-        check_is_fitted(self)
-        columns = self._columns(X, self._validated(X))
-        return [x[~policy.check_domain(x, self.name, self.domain)] for x, policy in columns]
+    def _families(self, values: Floats) -> list[Family]:
+        if self.robust:
+            reason = "cannot be robust with covariates, censored values or fractional weights"
+            raise NotApplicableError.of(self.name, reason)
+        if self.lmbda is not None:
+            return [Family(lambda _: self.fit_curve(values), [], [])]
+        log = self.curve_type.centred_on(values, 0.0)
+        step = 1 / self._spread_of_logs(values)
+        return [
+            Family(lambda t: replace(log, lmbda=float(t[0] * step)), [0.0], [(-np.inf, np.inf)])
+        ]
+
+    def _spread_of_logs(self, values: Floats) -> float:
+        """Its inverse is the natural unit of lambda."""
+        anchor = abs(self.curve_type.centred_on(values).anchor)
+        logs = self.curve_type(0.0, anchor).logs(np.abs(values))
+        return float(np.sqrt(np.mean(logs**2))) or 1.0
 
     def _likelihood(self, values: Floats) -> Likelihood:
         return Likelihood(self.curve_type, self._bulk(values))
@@ -205,12 +268,30 @@ class PowerTransform(Transform):
         return Estimate.of(self.curve_type.centred_on(bulk, float(self.lmbda)), bulk)
 
 
+def lambda_profile(transform: PowerTransform, sample: Sample) -> Callable[[float], float]:
+    """The log-likelihood of each lambda."""
+    curve = transform.curve_type.centred_on(sample.values)
+    return lambda lmbda: log_likelihood(replace(curve, lmbda=lmbda), sample)
+
+
 def lambda_interval(
-    transform: PowerTransform, values: Floats, level: float = 0.95
+    transform: PowerTransform, sample: Sample, level: float = 0.95
 ) -> tuple[float, float]:
+    """The values that a likelihood-ratio test would not reject. An end not found is NaN."""
+    values = sample.values
     if not len(values) or values.min() == values.max():
         return np.nan, np.nan
-    return transform._likelihood(values).interval(level)
+    if sample.is_plain:
+        return transform._likelihood(values).interval(level)
+    free = clone(transform).set_params(lmbda=None)
+    best = vars(most_likely(free._families(values), sample)[0])["lmbda"]
+    profile = lambda_profile(transform, sample)
+    # Uneven weights make a sample worth fewer rows.
+    floor = profile(best) - stats.chi2.ppf(level, 1) / 2 * np.mean(sample.weighting**2)
+    step = 1 / (transform._spread_of_logs(values) * np.sqrt(len(values)))
+    ends = [root(lambda at: profile(at) - floor, best, s * step, 1e-9 * step) for s in (-1, 1)]
+    low, high = (end if found else np.nan for end, found in ends)
+    return low, high
 
 
 class BoxCox(PowerTransform):

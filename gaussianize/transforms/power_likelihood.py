@@ -114,7 +114,7 @@ class Likelihood:
         ceiling = self._at(best).loss + stats.chi2.ppf(level, 1) / (2 * self._size)
         step = 2 / (self._spread * np.sqrt(self._size))
         ends = [
-            _root(lambda power: self._at(power).loss - ceiling, best, side * step, 1e-9 * step)
+            root(lambda power: self._at(power).loss - ceiling, best, side * step, 1e-9 * step)
             for side in (-1, 1)
         ]
         low, high = (self._to_lambda(end) if found else np.nan for end, found in ends)
@@ -123,7 +123,7 @@ class Likelihood:
     def _best_power(self) -> tuple[float, bool]:
         # For normal logarithms, the loss has a curvature of 1.5 times their variance.
         newton_step = -self._at(0.0).slope / (1.5 * self._spread**2)
-        return _root(lambda power: self._at(power).slope, 0.0, newton_step, 1e-10 / self._spread)
+        return root(lambda power: self._at(power).slope, 0.0, newton_step, 1e-10 / self._spread)
 
     def _to_lambda(self, power: float) -> float:
         return float(2 - power / self._extent if self._mirrored else power / self._extent)
@@ -161,7 +161,7 @@ class Likelihood:
         )
 
 
-def _root(
+def root(
     function: Callable[[float], float], start: float, step: float, tolerance: float
 ) -> tuple[float, bool]:
     """Where `function` changes sign, by ever longer steps from `start`, and whether it was found.

@@ -1,31 +1,57 @@
 """Normal scores of the ranks: always normal in sample, ties apart, but it has no formula."""
 
+import zlib
 from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from gaussianize.plumbing.errors import InputError
-from gaussianize.samples import Floats, in_order, obstacle, tied_ends, ties
-from gaussianize.transforms.base import Estimate, Transform
+from gaussianize.expressions import Expression, call, interpolated, named, shown_as, when
+from gaussianize.likelihood import NormalModel
+from gaussianize.plumbing.errors import InputError, require_whole, unknown_name
+from gaussianize.samples import Floats, Sample, in_order, obstacle, tied_ends, ties
+from gaussianize.transforms.base import NO_PARAMETERS, Estimate, NotApplicableError, Transform
 from gaussianize.transforms.curve import ColumnFit, Curve
 from gaussianize.transforms.policy import OutOfRange
 
+Ties = Literal["middle", "random"]
 _MOST_KNOTS = 10_000
+# Of probability, between one random tie and the next, so that new values there keep their order.
+_GAP = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class RankCurve(Curve):
-    """Straight between the knots, and logarithmic beyond them."""
+    """Straight between the knots, and logarithmic beyond them.
+
+    With random ties, a knot covers the scores from its `lows` to its `highs`. `forward` draws among
+    them (Dunn and Smyth 1996), and `inverse` gives the knot for them all.
+    """
 
     values: Floats
     scores: Floats
+    lows: Floats | None = None
+    highs: Floats | None = None
+    seed: float | None = None
 
     def __post_init__(self) -> None:
         knots = [np.asarray(self.values), np.asarray(self.scores)]
         paired = knots[0].ndim == 1 and knots[0].shape == knots[1].shape and len(knots[0]) > 1
         if not paired or any((each[1:] <= each[:-1]).any() for each in knots):
             raise InputError("values and scores must be increasing lists of one length.")
+        if self.seed is not None:
+            paired = np.shape(self.lows) == np.shape(self.highs) == knots[0].shape  # type: ignore[arg-type]
+            if not paired or self.seed < 0 or (np.diff(self._path[1]) < 0).any():
+                raise InputError("lows and highs must be increasing, with one for each value.")
+
+    @property
+    def _path(self) -> tuple[Floats, Floats]:
+        """The corners of the curve, which rises straight up at a random tie."""
+        if self.seed is None:
+            return self.values, self.scores
+        return self.values.repeat(2), np.column_stack([self.lows, self.highs]).ravel()  # type: ignore[list-item]
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -34,13 +60,22 @@ class RankCurve(Curve):
         low_width, high_width = self._tail_widths()
         below = np.log1p(np.maximum(self.values[0] - x, 0) / low_width)
         above = np.log1p(np.maximum(x - self.values[-1], 0) / high_width)
-        return np.asarray(np.interp(x, self.values, self.scores) - below + above)
+        y = np.asarray(np.interp(x, *self._path) - below + above)
+        if self.seed is not None:
+            knot = np.searchsorted(self.values, x).clip(max=len(self.values) - 1)
+            tied = self.values[knot] == x
+            low, high = special.ndtr(self._path[1].reshape(-1, 2)[knot[tied]].T)
+            # The data joins the seed, or every column would get the same draws, and correlate.
+            random = np.random.default_rng([int(self.seed), zlib.crc32(x[~np.isnan(x)].tobytes())])
+            y[tied] = special.ndtri(low + (high - low) * random.uniform(1e-4, 1 - 1e-4, len(low)))
+        return y
 
     def inverse(self, y: Floats) -> Floats:
         low_width, high_width = self._tail_widths()
-        below = low_width * np.expm1(np.maximum(self.scores[0] - y, 0))
-        above = high_width * np.expm1(np.maximum(y - self.scores[-1], 0))
-        return np.asarray(np.interp(y, self.scores, self.values) - below + above)
+        values, scores = self._path
+        below = low_width * np.expm1(np.maximum(scores[0] - y, 0))
+        above = high_width * np.expm1(np.maximum(y - scores[-1], 0))
+        return np.asarray(np.interp(y, scores, values) - below + above)
 
     def log_slope(self, x: Floats) -> Floats:
         low_width, high_width = self._tail_widths()
@@ -59,8 +94,26 @@ class RankCurve(Curve):
             (self.values[-1] - self.values[high]) / (self.scores[-1] - self.scores[high]),
         )
 
-    def formula(self, x: str) -> str:
-        return f"normal_score(rank({x}))"
+    def expression(self, x: Expression) -> Expression:
+        """A random tie gets its middle score."""
+        (low_width, high_width), (values, scores) = self._tail_widths(), self._path
+        below = scores[0] - call("log", (values[0] - x) / low_width + 1)
+        above = call("log", (x - values[-1]) / high_width + 1) + scores[-1]
+        inner = when(call(">", x, values[-1]), above, interpolated(x, self.values, self.scores))
+        exact = when(call("<", x, values[0]), below, inner)
+        return shown_as(named("normal_score", named("rank", x)), exact)
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        (low_width, high_width), (values, scores) = self._tail_widths(), self._path
+        below = values[0] - low_width * (call("exp", scores[0] - y) - 1)
+        above = high_width * (call("exp", y - scores[-1]) - 1) + values[-1]
+        scores, corners = np.unique(scores, return_index=True)
+        inner = when(call(">", y, scores[-1]), above, interpolated(y, scores, values[corners]))
+        exact = when(call("<", y, scores[0]), below, inner)
+        return shown_as(named("quantile", named("normal_probability", y)), exact)
+
+    def remark(self, lowest: float, highest: float) -> str:
+        return "" if self.seed is None else "drawn at random within a tie"
 
 
 class Rank(Transform):
@@ -75,6 +128,10 @@ class Rank(Transform):
         Give the fitted data mean 0 and standard deviation 1.
     out_of_range : {"raise", "clip", "nan"}, default="raise"
         What to do with a value outside the domain, or an inverse beyond `reachable_`.
+    ties : {"middle", "random"}, default="middle"
+        "random" spreads a tie over the scores that it covers, which makes even counts normal.
+    seed : int, default=0
+        Decides those draws, together with the column that is transformed.
 
     Attributes
     ----------
@@ -92,20 +149,50 @@ class Rank(Transform):
     curve_type = RankCurve
     flexible = True
 
-    def __init__(self, *, standardize: bool = False, out_of_range: OutOfRange = "raise") -> None:
+    def __init__(
+        self,
+        *,
+        standardize: bool = False,
+        out_of_range: OutOfRange = "raise",
+        ties: Ties = "middle",
+        seed: int = 0,
+    ) -> None:
         super().__init__(standardize=standardize, out_of_range=out_of_range)
+        self.ties = ties
+        self.seed = seed
 
-    def _fit_column(self, values: Floats) -> ColumnFit:
-        ordered = in_order(values)
-        return replace(super()._fit_column(ordered), note=obstacle(ordered))
+    def _fit_column(self, sample: Sample) -> ColumnFit:
+        fit = super()._fit_column(
+            Sample(sample.ordered, bounds=sample.bounds) if sample.is_plain else sample
+        )
+        return fit if scatters(fit) else replace(fit, note=fit.note or obstacle(sample.ordered))
 
     def _estimate(self, values: Floats) -> Estimate:
         ordered = in_order(values)
         return super()._estimate(ordered)._replace(bounds=tied_ends(ordered, 2))
 
+    def _estimate_by_likelihood(self, sample: Sample) -> Estimate:
+        if sample.needs_likelihood:
+            raise NotApplicableError.of(self.name, NO_PARAMETERS)
+        order = np.argsort(sample.values)
+        ordered, weights = sample.values[order], sample.weighting[order]
+        distinct, counts = ties(ordered)
+        curve = self._curve(distinct, counts, np.add.reduceat(weights, counts.cumsum() - counts))
+        mean, std = NormalModel.of(curve.forward(sample.values), sample).mean_and_std()
+        return Estimate(curve, mean, std, bounds=tied_ends(ordered, 2))
+
     def fit_curve(self, values: Floats) -> Curve:
         distinct, counts = ties(in_order(values))
-        levels = (np.cumsum(counts) - counts / 2) / len(values)
+        return self._curve(distinct, counts, counts)
+
+    def _curve(self, distinct: Floats, counts: NDArray[Any], masses: NDArray[Any]) -> RankCurve:
+        if self.ties not in get_args(Ties):
+            raise unknown_name("ties", self.ties, get_args(Ties))
+        total, size = masses.sum(), counts.sum()
+        levels = (np.cumsum(masses) - masses / 2) / total
+        # Among counts, a value that came only once is a tie too.
+        tied = (counts > 1) | bool((distinct % 1 == 0).all() and (counts > 1).mean() >= 0.5)
+        halves = np.maximum(masses / total / 2 - _GAP, 0) * tied
         if len(distinct) > _MOST_KNOTS:
             # Evenly spaced in score, with the neighbour on each side, so tails and ties are kept.
             spaced = np.linspace(
@@ -113,5 +200,16 @@ class Rank(Transform):
             )
             after = np.searchsorted(levels, special.ndtr(spaced)).clip(1, len(levels) - 1)
             kept = np.union1d(after - 1, after)
-            distinct, levels = distinct[kept], levels[kept]
-        return RankCurve(distinct, special.ndtri(levels))
+            distinct, levels, halves = distinct[kept], levels[kept], halves[kept]
+        if self.ties == "middle":
+            return RankCurve(distinct, special.ndtri(levels))
+        require_whole("seed", self.seed, 0)
+        # Draws stop a little past the scores of an untied sample's extremes.
+        lows = np.maximum(levels - halves, min(levels[0], 0.25 / size))
+        highs = np.minimum(levels + halves, max(levels[-1], 1 - 0.25 / size))
+        return RankCurve(distinct, *special.ndtri([levels, lows, highs]), seed=self.seed)  # type: ignore[misc]
+
+
+def scatters(fit: ColumnFit) -> bool:
+    """Whether it spreads ties at random."""
+    return isinstance(fit.curve, RankCurve) and fit.curve.seed is not None

@@ -5,17 +5,17 @@ normal's log density at y, minus log g'(u), plus log(scale). Each family writes 
 terms and their gradients, and L-BFGS-B does the rest.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy import optimize
 
+from gaussianize.expressions import Expression, call
 from gaussianize.plumbing.errors import InputError
-from gaussianize.samples import Floats, in_order
-from gaussianize.transforms.base import Estimate, Transform
-from gaussianize.transforms.curve import Curve, minus
+from gaussianize.samples import Floats, in_order, summary
+from gaussianize.transforms.base import Estimate, Family, Transform
+from gaussianize.transforms.curve import Curve
 
 # (u, weights, shape parameters) -> the loss, its gradient in each u over that u's weight, and its
 # gradient in the shape parameters. The Jacobian of u itself is added here.
@@ -23,7 +23,6 @@ Loss = Callable[[Floats, Floats, Floats], tuple[float, Floats, list[float]]]
 
 # The likelihood is unbounded as the scale shrinks onto tied values, and flat as it grows.
 _LOG_SCALES = (np.log(1e-2), np.log(1e3))
-_GROUPS = 256
 _MOST_EVALUATIONS = 300
 
 
@@ -42,23 +41,59 @@ class TailCurve(Curve):
     def _from_u(self, u: Floats) -> Floats:
         return self.centre + self.scale * u
 
-    def _u_formula(self, x: str) -> str:
-        return f"({minus(x, self.centre)}) / {self.scale:.6g}"
+    def _u(self, x: Expression) -> Expression:
+        return (x - self.centre) / self.scale
+
+    def _x(self, u: Expression) -> Expression:
+        return self.scale * u + self.centre
 
 
 class TailTransform(Transform):
-    flexible = True
+    """Its parameters are the centre and log scale, in spreads of the data, and then its shape."""
 
-    @abstractmethod
-    def _search(self, values: Floats) -> tuple[Curve, bool]:
-        """The most likely curve, and whether the search converged."""
+    flexible = True
+    _loss: ClassVar[Loss]
+    _shape: ClassVar[Sequence[float]] = ()
+    _shape_limits: ClassVar[Sequence[tuple[float, float]]] = ()
+
+    def _curve(self, centre: float, scale: float, *shape: float) -> Curve:
+        return self.curve_type(centre, scale, *shape)  # type: ignore[call-arg]
+
+    def _families(self, values: Floats) -> list[Family]:
+        middle, spread = _middle_and_spread(in_order(values))
+
+        def curve(parameters: Floats) -> Curve:
+            centre, log_scale, *shape = parameters
+            found = middle + spread * centre, spread * np.exp(log_scale), *shape
+            return self._curve(*map(float, found))
+
+        limits = [(-1e3, 1e3), _LOG_SCALES, *self._shape_limits]
+        return [Family(curve, [0.0, 0.0, *self._shape], limits)]
 
     def fit_curve(self, values: Floats) -> Curve:
-        return self._search(values)[0]
+        return self._estimate(values).curve
 
     def _estimate(self, values: Floats) -> Estimate:
-        curve, converged = self._search(values)
+        ordered = in_order(values)
+        (family,), (middle, spread) = self._families(ordered), _middle_and_spread(ordered)
+        with np.errstate(over="ignore"):
+            points, weights = summary(((ordered - middle) / spread).clip(-1e100, 1e100))
+
+        def objective(parameters: Floats) -> tuple[float, Floats]:
+            centre, log_scale = parameters[:2]
+            u = (points - centre) * np.exp(-log_scale)
+            value, pulls, shape_gradient = type(self)._loss(u, weights, parameters[2:])
+            pulls = pulls * weights
+            gradient = [-pulls.sum() * np.exp(-log_scale), 1 - pulls @ u, *shape_gradient]
+            return value + log_scale, np.array(gradient)
+
+        curve, _, converged = family.minimise(objective, True, _MOST_EVALUATIONS)
         return Estimate.of(curve, values, converged)
+
+
+def _middle_and_spread(ordered: Floats) -> tuple[float, float]:
+    lower, middle, upper = ordered[[len(ordered) // 4, len(ordered) // 2, -1 - len(ordered) // 4]]
+    return middle, upper - lower or np.abs(ordered - middle).mean()
 
 
 class AsinhCurve(TailCurve):
@@ -71,8 +106,19 @@ class AsinhCurve(TailCurve):
     def log_slope(self, x: Floats) -> Floats:
         return -np.log(np.hypot(1, self._to_u(x)) * self.scale)
 
-    def formula(self, x: str) -> str:
-        return f"asinh({self._u_formula(x)})"
+    def expression(self, x: Expression) -> Expression:
+        return call("asinh", self._u(x))
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return self._x(call("sinh", y))
+
+
+def _asinh_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
+    y = np.arcsinh(u)
+    y -= weights @ y
+    variance, stretch = weights @ y**2, 1 + u**2
+    value = 0.5 * (np.log(variance) + weights @ np.log(stretch))
+    return float(value), y / (variance * np.sqrt(stretch)) + u / stretch, []
 
 
 class Asinh(TailTransform):
@@ -105,18 +151,7 @@ class Asinh(TailTransform):
 
     name = "asinh"
     curve_type = AsinhCurve
-
-    def _search(self, values: Floats) -> tuple[Curve, bool]:
-        found, converged = _minimise(_asinh_loss, values, shape=[], bounds=[])
-        return AsinhCurve(*found), converged
-
-
-def _asinh_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
-    y = np.arcsinh(u)
-    y -= weights @ y
-    variance, stretch = weights @ y**2, 1 + u**2
-    value = 0.5 * (np.log(variance) + weights @ np.log(stretch))
-    return float(value), y / (variance * np.sqrt(stretch)) + u / stretch, []
+    _loss = _asinh_loss
 
 
 @dataclass(frozen=True)
@@ -134,9 +169,22 @@ class LambertWCurve(TailCurve):
         w = _lambert(self.tail, self._to_u(x))
         return np.asarray(-0.5 * w - np.log1p(w) - np.log(self.scale))
 
-    def formula(self, x: str) -> str:
-        u = self._u_formula(x)
-        return f"{u} * exp(-W({self.tail:.6g} * ({u})^2) / 2)"
+    def expression(self, x: Expression) -> Expression:
+        return self._u(x) * call("exp", -call("W", self.tail * self._u(x) ** 2) / 2)
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return self._x(y * call("exp", self.tail / 2 * y**2))
+
+
+def _lambert_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
+    (tail,) = shape
+    w = _lambert(tail, u)
+    shrink = np.exp(-w)
+    z_squared = u**2 * shrink
+    value = weights @ (0.5 * (z_squared + w) + np.log1p(w))
+    per_w = 0.5 + 1 / (1 + w)
+    pulls = u * shrink / (1 + w) * (1 + 2 * tail * per_w)
+    return float(value), pulls, [float(weights @ (z_squared / (1 + w) * (per_w - z_squared / 2)))]
 
 
 class LambertW(TailTransform):
@@ -169,10 +217,8 @@ class LambertW(TailTransform):
 
     name = "lambert-w"
     curve_type = LambertWCurve
-
-    def _search(self, values: Floats) -> tuple[Curve, bool]:
-        found, converged = _minimise(_lambert_loss, values, shape=[0.2], bounds=[(0.0, np.inf)])
-        return LambertWCurve(*found), converged
+    _loss = _lambert_loss
+    _shape, _shape_limits = (0.2,), ((0.0, np.inf),)
 
 
 def _lambert(tail: float, u: Floats) -> Floats:
@@ -185,17 +231,6 @@ def _lambert(tail: float, u: Floats) -> Floats:
     for _ in range(3):
         w *= (1 + log_x - np.log(w)) / (1 + w)
     return w
-
-
-def _lambert_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
-    (tail,) = shape
-    w = _lambert(tail, u)
-    shrink = np.exp(-w)
-    z_squared = u**2 * shrink
-    value = weights @ (0.5 * (z_squared + w) + np.log1p(w))
-    per_w = 0.5 + 1 / (1 + w)
-    pulls = u * shrink / (1 + w) * (1 + 2 * tail * per_w)
-    return float(value), pulls, [float(weights @ (z_squared / (1 + w) * (per_w - z_squared / 2)))]
 
 
 @dataclass(frozen=True)
@@ -215,8 +250,26 @@ class SinhArcsinhCurve(TailCurve):
         log_cosh = np.logaddexp(inner, -inner) - np.log(2)
         return np.asarray(log_cosh + np.log(self.tail / self.scale) - np.log(np.hypot(1, u)))
 
-    def formula(self, x: str) -> str:
-        return f"sinh({minus(f'{self.tail:.6g} * asinh({self._u_formula(x)})', self.skew)})"
+    def expression(self, x: Expression) -> Expression:
+        return call("sinh", self.tail * call("asinh", self._u(x)) - self.skew)
+
+    def inverse_expression(self, y: Expression) -> Expression:
+        return self._x(call("sinh", (call("asinh", y) + self.skew) / self.tail))
+
+
+def _sinh_arcsinh_loss(
+    u: Floats, weights: Floats, shape: Floats
+) -> tuple[float, Floats, list[float]]:
+    log_tail, skew = shape
+    bent, stretch = np.exp(log_tail) * np.arcsinh(u), 1 + u**2
+    # Far from any optimum the loss goes on as a line, so that a long step cannot overflow.
+    inner = (bent - skew).clip(-5, 5)
+    z, cosh = np.sinh(inner), np.cosh(inner)
+    change = z * cosh - z / cosh
+    each = 0.5 * z**2 + 0.5 * np.log(stretch / cosh**2) + change * (bent - skew - inner)
+    pulls = change * np.exp(log_tail) / np.sqrt(stretch) + u / stretch
+    gradient = [float(weights @ (change * bent) - 1), float(-weights @ change)]
+    return float(weights @ each - log_tail), pulls, gradient
 
 
 class SinhArcsinh(TailTransform):
@@ -248,74 +301,9 @@ class SinhArcsinh(TailTransform):
 
     name = "sinh-arcsinh"
     curve_type = SinhArcsinhCurve
+    _loss = _sinh_arcsinh_loss
+    _shape, _shape_limits = (np.log(0.5), 0.0), ((np.log(1e-3), np.log(1e3)), (-20.0, 20.0))
 
-    def _search(self, values: Floats) -> tuple[Curve, bool]:
-        bounds = [(np.log(1e-3), np.log(1e3)), (-20.0, 20.0)]
-        found, converged = _minimise(_sinh_arcsinh_loss, values, [np.log(0.5), 0.0], bounds)
-        centre, scale, log_tail, skew = found
-        return SinhArcsinhCurve(centre, scale, float(np.exp(log_tail)), skew), converged
-
-
-def _sinh_arcsinh_loss(
-    u: Floats, weights: Floats, shape: Floats
-) -> tuple[float, Floats, list[float]]:
-    log_tail, skew = shape
-    bent, stretch = np.exp(log_tail) * np.arcsinh(u), 1 + u**2
-    # Far from any optimum the loss goes on as a line, so that a long step cannot overflow.
-    inner = (bent - skew).clip(-5, 5)
-    z, cosh = np.sinh(inner), np.cosh(inner)
-    change = z * cosh - z / cosh
-    each = 0.5 * z**2 + 0.5 * np.log(stretch / cosh**2) + change * (bent - skew - inner)
-    pulls = change * np.exp(log_tail) / np.sqrt(stretch) + u / stretch
-    gradient = [float(weights @ (change * bent) - 1), float(-weights @ change)]
-    return float(weights @ each - log_tail), pulls, gradient
-
-
-def _minimise(
-    loss: Loss, values: Floats, shape: Sequence[float], bounds: Sequence[tuple[float, float]]
-) -> tuple[list[float], bool]:
-    """The centre, scale and shape of least loss, from `shape` on, and whether they converged."""
-    ordered = in_order(values)
-    lower, middle, upper = ordered[[len(ordered) // 4, len(ordered) // 2, -1 - len(ordered) // 4]]
-    spread = upper - lower or np.abs(ordered - middle).mean()
-    with np.errstate(over="ignore"):
-        points, weights = _summary(((ordered - middle) / spread).clip(-1e100, 1e100))
-
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        centre, log_scale = parameters[:2]
-        u = (points - centre) * np.exp(-log_scale)
-        value, pulls, shape_gradient = loss(u, weights, parameters[2:])
-        pulls = pulls * weights
-        gradient = [-pulls.sum() * np.exp(-log_scale), 1 - pulls @ u, *shape_gradient]
-        return value + log_scale, np.array(gradient)
-
-    with np.errstate(all="ignore"):
-        result = optimize.minimize(
-            objective,
-            [0.0, 0.0, *shape],
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(-1e3, 1e3), _LOG_SCALES, *bounds],
-            options={"ftol": 1e-12, "gtol": 1e-7, "maxfun": _MOST_EVALUATIONS},
-        )
-    centre, log_scale, *best = result.x
-    found = [middle + spread * centre, spread * np.exp(log_scale), *best]
-    # Status 2 is a line search that rounding has stalled, which happens at the optimum too.
-    return list(map(float, found)), result.status != 1
-
-
-def _summary(ordered: Floats) -> tuple[Floats, Floats]:
-    """Weighted points with nearly the sample's likelihood, however long the sample is.
-
-    Each run of neighbours becomes two points with its mean and variance. The runs shrink to single
-    values towards both ends, where the shape parameters are decided.
-    """
-    size = len(ordered)
-    if size <= 2 * _GROUPS:
-        return ordered, np.full(size, 1 / size)
-    shares = 1 / (1 + np.exp(-np.linspace(-1, 1, _GROUPS) * np.log(size)))
-    starts = np.unique(np.append(0, (shares * size).astype(np.intp)))
-    counts = np.diff(starts, append=size)
-    means = np.add.reduceat(ordered, starts) / counts
-    stds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)
-    return np.append(means - stds, means + stds), np.tile(counts / (2 * size), 2)
+    def _curve(self, centre: float, scale: float, *shape: float) -> Curve:
+        log_tail, skew = shape
+        return SinhArcsinhCurve(centre, scale, float(np.exp(log_tail)), skew)

@@ -22,7 +22,7 @@ from fewshot.evaluation.protocols import Protocol, draw_tasks
 from fewshot.feature_transforms import FeatureTransform
 from fewshot.methods import METHODS
 from gaussianize import DataWarning, InputError
-from gaussianize.transforms import TRANSFORMS
+from gaussianize.transforms import USUAL_TRANSFORMS
 from tests.fewshot import plain
 from tests.fewshot.synthetic import make_base, make_episodes, make_features
 from tests.fewshot.test_methods import built
@@ -156,7 +156,7 @@ def test_options_are_tuned_on_validation_classes_even_against_the_novel_ones():
 def test_best_on_val_takes_the_most_accurate_transform_there(splits):
     settings = {"base": splits["base"], "methods": "protonet", "shots": 1, "episodes": 30}
     chosen = evaluate(splits["novel"], val=splits["val"], transforms="best-on-val", **settings)
-    on_val = evaluate(splits["val"], transforms=list(TRANSFORMS), **settings)
+    on_val = evaluate(splits["val"], transforms=list(USUAL_TRANSFORMS), **settings)
     assert chosen["transform"][0] == on_val["transform"][on_val["accuracy"].idxmax()]
 
 

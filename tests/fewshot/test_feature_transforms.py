@@ -4,7 +4,7 @@ from scipy import stats
 
 from fewshot import Features, evaluate
 from fewshot.feature_transforms import FeatureTransform
-from gaussianize.transforms import TRANSFORMS
+from gaussianize.transforms import USUAL_TRANSFORMS
 from tests.fewshot.synthetic import make_features
 
 BASE, NOVEL = make_features(dim=12, seed=1, prefix="base"), make_features(dim=12)
@@ -40,7 +40,7 @@ def test_every_transform_works_with_every_method_or_says_why_not(novel, base, re
         novel,
         base=base,
         methods="all",
-        transforms=list(TRANSFORMS),
+        transforms=list(USUAL_TRANSFORMS),
         shots=2,
         episodes=2,
         options=brief,

@@ -28,6 +28,7 @@ from gaussianize import (
     save_fit,
 )
 from gaussianize.transforms import TRANSFORMS, tails
+from tests.gaussianize.families import family
 
 RANDOM = np.random.default_rng(0)
 SKEWED = RANDOM.gamma(2, 30, size=(200, 1))
@@ -59,7 +60,7 @@ class ShiftedLog(Transform):
 @pytest.mark.parametrize(
     ("transform", "x"),
     [
-        *[(Gaussianizer([name]), SKEWED) for name in TRANSFORMS],
+        *[(Gaussianizer([family(name)]), SKEWED) for name in TRANSFORMS],
         *[(YeoJohnson(), SKEWED - shift) for shift in (30, 90)],
         (Tukey(-0.5), SKEWED),
         (BoxCox(standardize=False), SKEWED),
@@ -121,7 +122,7 @@ def test_the_ties_of_a_version_1_fit_are_found_from_its_scores(x, tmp_path):
 @pytest.mark.parametrize("x", [SKEWED, 1e4 / SKEWED, 400 - SKEWED, 1e4 / SKEWED - 300])
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_clipping_keeps_order_everywhere_and_row_by_row(name, x, dtype):
-    model = TRANSFORMS[name](standardize=True, out_of_range="clip").fit(x)
+    model = family(name, (-1e4, 1e4), standardize=True, out_of_range="clip").fit(x)
     sizes = np.geomspace(1e-36, 1e36, 145)
     line = np.sort(np.concatenate([-sizes, [0], sizes, np.linspace(-9, 9, 73)])).astype(dtype)
     for step in (model.transform, model.inverse_transform):

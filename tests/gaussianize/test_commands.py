@@ -1,6 +1,7 @@
 """`compare` and `plot`, and what the command line promises."""
 
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -22,10 +23,10 @@ def test_table_1_comes_with_its_sentence(gaussianize):
     assert "its winner (log-tukey) may only have squeezed the data" in out
 
 
-def test_every_numeric_column_is_compared(gaussianize, sales):
+def test_every_column_of_measurements_is_compared(gaussianize, sales):
     result = gaussianize("compare", "sales.csv", "--format", "json", "--scores", "skewness")
     rows = {(row["column"], row["transform"]): row for row in result.records}
-    assert {column for column, _ in rows} == {"row", "code", "rooms", "price", "change"}
+    assert {column for column, _ in rows} == {"price", "change"}
     logs = np.log(pd.read_csv("sales.csv")["price"].dropna())
     found = [rows["price", "log"][field] for field in ("mean", "std", "skewness", "chosen")]
     assert found == pytest.approx([logs.mean(), logs.std(ddof=0), stats.skew(logs), True])
@@ -119,3 +120,32 @@ def test_without_torch_gaussianize_runs_and_fewshot_says_what_to_install():
     assert len(pd.read_csv(io.StringIO(result.stdout))) == 5
     assert result.returncode == 2
     assert 'pip install ".[fewshot]"' in result.stderr
+
+
+def test_a_wide_table_gets_a_line_for_each_column(gaussianize):
+    columns = np.random.default_rng(0).lognormal(size=(80, 8))
+    pd.DataFrame(columns).add_prefix("col").to_csv("wide.csv", index=False)
+    counts = [
+        gaussianize("compare", "wide.csv", *more).out.count("col7")
+        for more in ([], ["--full"], ["--format", "csv"], ["--format", "json"])
+    ]
+    assert counts == [1, 11, 11, 11]
+
+
+def test_a_tolerance_prefers_a_formula_which_is_named_beside_rank(gaussianize, shared_data):
+    area = [shared_data / "tables/ames.csv", "--columns", "Gr Liv Area"]
+    for more, said in [
+        ([], "rank, .* the best formula is log \\(0.039\\)"),
+        (["--tolerance", "0.05"], "log,"),
+        (["--tolerance", "0.001"], "rank,"),
+        (["--transforms", "none,tukey"], "tukey,"),
+    ]:
+        assert re.search(
+            f"'Gr Liv Area': {said}", gaussianize("apply", *area, "-o", "z.csv", *more).err
+        )
+    assert "the best formula is log (0.039)" in gaussianize("compare", *area).out
+
+
+def test_a_plot_shows_before_beside_after(gaussianize, sales):
+    gaussianize("plot", "sales.csv", "--columns", "price", "-o", "price.svg")
+    assert re.findall(r"price: (\w+) \(scaled", Path("price.svg").read_text()) == ["before", "log"]

@@ -18,6 +18,7 @@ from gaussianize import (
     compare,
 )
 from gaussianize.transforms import TRANSFORMS
+from tests.gaussianize.families import family
 
 CASES = json.loads(Path(__file__).with_name("hard_columns.json").read_bytes())["cases"]
 CASES = {case["id"]: case for case in CASES}
@@ -91,7 +92,7 @@ def test_zeros_leave_box_cox_a_row_with_its_reason():
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_new_values_keep_their_order(name):
-    model = TRANSFORMS[name]().fit(column("new_values_outside"))
+    model = family(name, (0, 1e4)).fit(column("new_values_outside"))
     z = model.transform(column("new_values_outside", "new"))[:, 0]
     assert np.isfinite(z).all()
     assert (np.diff(z) > 0).all()

@@ -1,5 +1,6 @@
 """What Gaussianizer chooses, and that `compare` tells the same story."""
 
+import html
 from pathlib import Path
 
 import numpy as np
@@ -141,7 +142,7 @@ def test_every_command_shows_that_same_fit(gaussianize):
     (row,) = [each for each in rows if each["chosen"]]
     assert row["formula"] in gaussianize("apply", "x.csv", "-o", "z.csv").err
     gaussianize("report", "x.csv", "-o", "x.html")
-    page = Path("x.html").read_text()
+    page = html.unescape(Path("x.html").read_text())
     assert row["formula"] in page
     assert "-0.158 (" in page
     for named in ([], ["--transforms", "yeo-johnson"]):
@@ -163,7 +164,7 @@ def test_unstandardized_box_cox_is_of_x_over_its_geometric_mean():
     np.testing.assert_allclose(
         model.transform(x), special.boxcox(x / stats.gmean(x), lmbda), atol=1e-6
     )
-    assert f"x / {stats.gmean(x).item():.10g}" in model.formulas_[0]
+    assert f"x / {stats.gmean(x).item():.6g}" in model.formulas_[0]
 
 
 def test_the_longest_rivers_come_back(shared_data):

@@ -14,9 +14,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gaussianize import Asinh, Gaussianizer, InputError, LambertW, Rank, SinhArcsinh, Tukey
 from gaussianize.transforms import TRANSFORMS
 from gaussianize.transforms.curve import Domain
+from tests.gaussianize.families import UNBOUNDED, family
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussianize.DataWarning")
-EVERY = {**TRANSFORMS, "gaussianizer": Gaussianizer}
+EVERY = {**UNBOUNDED, "gaussianizer": Gaussianizer}
 SKEWED = np.random.default_rng(0).gamma(2, size=(200, 2))
 SHAPES = {
     "right skew": lambda random, size: random.lognormal(size=size),
@@ -35,8 +36,8 @@ def columns(draw):
 
 @parametrize_with_checks(
     [
-        kind(out_of_range="clip" if kind().domain is Domain.POSITIVE else "raise")
-        for kind in TRANSFORMS.values()
+        family(name, out_of_range="clip" if kind().domain is Domain.POSITIVE else "raise")
+        for name, kind in TRANSFORMS.items()
     ]
     + [Gaussianizer(["none", "log", "yeo-johnson", "rank"])]
 )
@@ -49,6 +50,7 @@ def test_scikit_learns_checks(estimator, check):
     [
         ("none", lambda x: x),
         ("log", np.log),
+        ("log1p", np.log1p),
         ("inverse", lambda x: -1 / x),
         ("tukey", np.sqrt),
         ("log-tukey", lambda x: np.log(np.sqrt(x) + 1e-4 + 1)),
@@ -71,16 +73,16 @@ def test_tukeys_ladder_keeps_order_on_every_rung(power, expected):
 
 
 @pytest.mark.parametrize(
-    ("family", "distort"),
+    ("kind", "distort"),
     [
         (Asinh, lambda z: np.sinh(1.5 * z + 0.5)),
         (LambertW, lambda z: z * np.exp(0.15 * z**2)),
         (SinhArcsinh, lambda z: np.sinh((np.arcsinh(z) + 0.6) / 0.7)),
     ],
 )
-def test_a_fitted_family_undoes_its_own_distortion(family, distort):
+def test_a_fitted_family_undoes_its_own_distortion(kind, distort):
     z = np.random.default_rng(1).normal(size=(20_000, 1))
-    assert np.abs(family().fit_transform(50 + 3 * distort(z)) - z).mean() < 0.02
+    assert np.abs(kind().fit_transform(50 + 3 * distort(z)) - z).mean() < 0.02
 
 
 def test_asinh_is_as_likely_as_scipys_johnson_su():
@@ -103,7 +105,7 @@ def test_round_trip_and_order(name, x, scale):
     np.testing.assert_allclose(model.inverse_transform(z), x, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", sorted(set(EVERY) - {"log-tukey", "yeo-johnson"}))
+@pytest.mark.parametrize("name", sorted(set(EVERY) - {"log1p", "log-tukey", "yeo-johnson"}))
 @settings(max_examples=10)
 @given(x=columns(), scale=st.sampled_from([1e-120, 2.54, 1e120]))
 def test_the_unit_changes_nothing(name, x, scale):

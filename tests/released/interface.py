@@ -20,7 +20,7 @@ from fewshot.methods import METHODS
 from gaussianize.transforms import TRANSFORMS
 
 PACKAGES = ("gaussianize", "fewshot")
-X = pd.DataFrame(np.random.default_rng(0).gamma(2, size=(30, 2)), columns=["a", "b"])
+X = pd.DataFrame(np.random.default_rng(0).beta(2, 5, size=(30, 2)), columns=["a", "b"])
 
 
 def is_ours(kind):
@@ -36,6 +36,8 @@ def arguments(function):
 
 
 def instance(kind):
+    if kind is gaussianize.PerBatch:
+        return kind(gaussianize.Log(), "site").fit(X.assign(site=np.arange(30) % 2))
     if issubclass(kind, BaseEstimator) and kind.__name__ != "Transform":
         return kind().fit(X, np.arange(30) % 2)
     examples = {fewshot.Features: (X,), gaussianize.OutOfRangeWarning: ("message",)}

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+from gaussianize.cli.inputs import AS_FOUND, File, Reading, fit_and_columns
+from gaussianize.plumbing.commands import Format, show
+
+
+def check(
+    file: File,
+    /,
+    *,
+    using: Path,
+    columns: str | None = None,
+    format: Format = "table",
+    reading: Reading = AS_FOUND,
+) -> int:
+    """Say which columns of new data have drifted from a saved fit, how far and which way.
+
+    The status is 1 if any has.
+
+    Example: gaussianize check next-month.csv --using fit.json
+
+    Parameters
+    ----------
+    using
+        The fit, from `apply --save`.
+    columns
+        The columns to check. By default, all those of the fit.
+    format
+        How to print the table.
+    """
+    from gaussianize.cli.views import titles
+    from gaussianize.drift import check_drift
+    from gaussianize.plumbing.printing import View, cell_text
+    from gaussianize.tables.read import read_table
+
+    table = check_drift(*fit_and_columns(using, read_table(file, reading), columns))
+    specs = {
+        "n": ",",
+        "median_before": ".6g",
+        "median_now": ".6g",
+        "shift": "+.2f",
+        "spread": ".2f",
+        "p_holm": ".1g",
+    }
+    numbers = {
+        name.replace("_", " "): [cell_text(value, spec) for value in table[name]]
+        for name, spec in specs.items()
+    }
+    remarks = [
+        f"{table['drifted'].sum():,} of {len(table):,} drifted.",
+        "Shift is in standard deviations of the transformed column, and spread is new over old.",
+    ]
+    cells = {"column": titles(table), "drift": list(table["direction"]), **numbers}
+    show(
+        table,
+        View(cells, list(numbers), [[n] if n else [] for n in table["note"]], remarks),
+        format,
+    )
+    return int(table["drifted"].any())

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from gaussianize.plumbing.commands import tell
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import refuse_overwriting, whole_file, write_text
+
+
+def export(
+    fit: Path,
+    /,
+    *,
+    to: Literal["sql", "spark", "excel", "python", "r", "latex"],
+    inverse: bool = False,
+    table: str = "data",
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+) -> None:
+    """Write a saved fit as formulas that run with nothing of ours installed.
+
+    Example: gaussianize export fit.json --to sql --table sales
+
+    Parameters
+    ----------
+    fit
+        The fit, from `apply --save`.
+    to
+        The language. spark is SQL with names in backticks, and python needs only NumPy.
+    inverse
+        Write the way back to the original unit.
+    table
+        The table that the SQL selects from.
+    output
+        A file to write instead of printing. For excel, it may be an .xlsx workbook.
+    """
+    from gaussianize.export import export_fit
+    from gaussianize.export.excel import sheet_rows
+    from gaussianize.saved import load_fit
+    from gaussianize.tables.write import save_sheet
+
+    refuse_overwriting(output, fit)
+    model = load_fit(fit)
+    if output is None:
+        print(export_fit(model, to, inverse=inverse, table=table))
+        return
+    if output.suffix.lower() != ".xlsx":
+        write_text(output, export_fit(model, to, inverse=inverse, table=table) + "\n")
+    elif to != "excel":
+        raise InputError(f"A workbook cannot hold {to}.", "Use --to excel, or another name.")
+    else:
+        with whole_file(output) as scratch:
+            save_sheet(sheet_rows(model, inverse), scratch, formulas=True)
+    tell(f"Wrote {output}")

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaussianize.cli.inputs import AS_FOUND, File, Question, Reading, Study, two_ends
+from gaussianize.plumbing.commands import Format, Seed, listed, show
+from gaussianize.plumbing.errors import InputError
+
+Ends = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+def quantiles(
+    file: File,
+    /,
+    *,
+    columns: str | None = None,
+    at: str = "2.5,97.5",
+    spec: Ends = None,
+    bounds: Ends = None,
+    by: str | None = None,
+    seed: Seed = 0,
+    format: Format = "table",
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Give percentiles in each column's own unit, with 95% intervals.
+
+    Example: gaussianize quantiles sales.csv --columns weight --at 2.5,97.5 --spec 40,60
+
+    Parameters
+    ----------
+    columns
+        The columns. By default, every one that holds measurements.
+    at
+        The percentiles, in per cent.
+    spec
+        LOW,HIGH limits of a specification, of which one may be left empty. They add the share
+        outside, and Ppk.
+    bounds
+        LOW,HIGH that the values can never pass, such as 0,100.
+    by
+        A column of batches, to be treated apart.
+    seed
+        Decides the draws behind the intervals.
+    format
+        How to print the table.
+    """
+    from gaussianize.cli.views import quantile_view
+    from gaussianize.percentiles import quantile_table
+
+    try:
+        percents = [float(each.removesuffix("%")) for each in listed(at) or []]
+    except ValueError:
+        raise InputError(f"--at takes percents such as 2.5,97.5, not {at!r}.") from None
+    limits = two_ends("--spec", spec)
+    study = Study.of_file(file, reading, columns, Question(by=by, bounds=bounds), seed)
+    table = quantile_table(study.columns(), percents, limits, seed)
+    show(table, quantile_view(table), format)

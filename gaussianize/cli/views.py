@@ -1,0 +1,153 @@
+"""The tables of `compare` and `quantiles`, as people read them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gaussianize.comparison import explain_winners, lambda_text
+from gaussianize.plumbing.printing import View, cell_text
+from gaussianize.scores import TESTS
+
+_NOISE = "19 in 20 truly normal samples of a column's size score below its noise."
+_OF_RESIDUALS = (
+    "The distances and std are those of the residuals. Spread is the ratio of their widest to "
+    "their narrowest third, by fitted value."
+)
+_BY_LIKELIHOOD = "The simplest transform that the likelihood does not reject is chosen."
+
+
+def titles(table: pd.DataFrame) -> list[str]:
+    if "batch" not in table:
+        return [str(name) for name in table["column"]]
+    return [
+        f"{name} [{batch}]" for name, batch in zip(table["column"], table["batch"], strict=True)
+    ]
+
+
+def _texts(values: pd.Series, spec: str) -> list[str]:
+    return [cell_text(value, spec) for value in values]
+
+
+def _notes(table: pd.DataFrame) -> list[list[str]]:
+    return [[note] if note else [] for note in table["note"]]
+
+
+def _scores(table: pd.DataFrame, scores: Sequence[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """Their columns, and what has to be said of them."""
+    numbers = {}
+    for score in scores:
+        numbers[score] = _texts(table[score], ".4g")
+        if score in TESTS:
+            numbers[f"{score} p"] = _texts(table[f"{score}_p"], ".2g")
+    remark = "The p-values ignore that a transform was fitted, which makes them too high."
+    return numbers, [remark] * bool(set(scores) & set(TESTS))
+
+
+def ranking_view(table: pd.DataFrame, scores: Sequence[str], *, as_in_paper: bool) -> View:
+    raw = ".4f" if as_in_paper else ".4g"
+    numbers = {field: _texts(table[field], raw) for field in ("mean", "std", "wasserstein")}
+    numbers["scaled"], remarks = (
+        _texts(table["wasserstein_scaled"], ".4f"),
+        [explain_winners(table)],
+    )
+    if "log_likelihood" not in table or table["held_out"].notna().any():
+        numbers["held out"] = _texts(table["held_out"], ".4f")
+    if "spread_ratio" in table:
+        numbers["spread"], remarks = _texts(table["spread_ratio"], ".2f"), [_OF_RESIDUALS]
+    if "log_likelihood" in table:
+        numbers["log-likelihood"] = _texts(table["log_likelihood"], ".2f")
+        remarks.append(_BY_LIKELIHOOD)
+    if not as_in_paper:
+        numbers["noise"] = _texts(table["normal_noise"], ".4f")
+        numbers["lambda (95%)"] = [lambda_text(row) for row in table.to_dict("records")]
+        remarks.append(_NOISE)
+    if (table["unit"].dropna() != 1).any():
+        remarks.append(
+            "Yeo-Johnson and Log-Tukey are of the column over its median size, as `apply` fits "
+            "them when it chooses. `apply --transform` takes the column as it is."
+        )
+    more, caveats = _scores(table, scores)
+    cells = {
+        "column": titles(table),
+        "transform": list(table["transform"]),
+        **numbers,
+        **more,
+        "chosen": ["yes" if chosen else "" for chosen in table["chosen"]],
+    }
+    return View(cells, [*numbers, *more], _notes(table), [*remarks, *caveats])
+
+
+def summary_view(table: pd.DataFrame, scores: Sequence[str]) -> View:
+    """A line for each column."""
+    places = [name for name in ("column", "batch") if name in table]
+    best = table.loc[table.groupby(places, sort=False)["chosen"].idxmax()]
+    before = table["wasserstein_scaled"].where(table["transform"] == "none")
+    before = before.groupby([table[name] for name in places], sort=False).max()
+    is_rank, chosen = best["best_formula"].notna(), best["chosen"]
+    after = best["held_out"].where(best["transform"] == "rank", best["wasserstein_scaled"])
+    more, caveats = _scores(best, scores)
+    numbers = {
+        "n": _texts(best["n"], ","),
+        "before": _texts(before, ".3f"),
+        "after": _texts(after.where(chosen), ".3f"),
+        "noise": _texts(best["normal_noise"], ".3f"),
+        **more,
+    }
+    if before.isna().all():
+        del numbers["before"]
+    cells = {"column": titles(best), "chosen": list(best["transform"].where(chosen, "")), **numbers}
+    if is_rank.any():
+        cells["best formula"] = list(best["best_formula"].fillna(""))
+    hopeless = ", so no transform can make it normal"
+    cells["note"] = [
+        "; ".join(
+            part.removesuffix(hopeless) for part in note.split("; ") if "best formula" not in part
+        )
+        for note in best["note"]
+    ]
+    remarks = [
+        "Before and after are scaled distances from normal; rank's is on held-out values. "
+        + _NOISE,
+        "The distances are those of the residuals." * ("spread_ratio" in table),
+        "No transform can make a column of many ties normal, but `apply --ties random` can."
+        * any(hopeless in note for note in best["note"]),
+        "--full gives every transform's row.",
+    ]
+    return View(cells, list(numbers), [], [*caveats, *remarks])
+
+
+def quantile_view(table: pd.DataFrame) -> View:
+    def spread(name: str, low: str, high: str, spec: str, factor: float = 1) -> list[str]:
+        ends = (_texts(table[field] * factor, spec) for field in (name, low, high))
+        return [
+            f"{v or '?'} ({a or '?'} to {b or '?'})" if v or a or b else ""
+            for v, a, b in zip(*ends, strict=True)
+        ]
+
+    # Enough digits to tell the ends of every interval apart.
+    width = table["high"] - table["low"]
+    finest = (width / table["value"].abs())[width > 0].min()
+    digits = int(np.clip(np.ceil(2 - np.log10(finest)), 4, 12)) if finest > 0 else 4
+    numbers = {"n": _texts(table["n"], ","), "percent": _texts(table["percent"], "g")}
+    numbers |= {
+        name: [_positional(value, digits) for value in table[name]]
+        for name in ("value", "low", "high")
+    }
+    if "ppk" in table:
+        is_first = ~pd.Series(titles(table)).duplicated()
+        shares = {
+            "outside, %": spread("outside", "outside_low", "outside_high", ".3g", 100),
+            "observed, %": _texts(100 * table["observed_outside"], ".3g"),
+            "Ppk": spread("ppk", "ppk_low", "ppk_high", ".2f"),
+        }
+        numbers |= {
+            name: list(pd.Series(texts).where(is_first, "")) for name, texts in shares.items()
+        }
+    remarks = ["Every interval is for 95%, and takes the rows to be independent."]
+    return View({"column": titles(table), **numbers}, list(numbers), _notes(table), remarks)
+
+
+def _positional(value: float, digits: int) -> str:
+    """20500, rather than 2.05e+04."""
+    return cell_text(float(f"{value:.{digits}g}"), ".15g")

@@ -1,0 +1,48 @@
+"""A fit as formulas that need nothing of ours: SQL, Excel, NumPy, R or LaTeX.
+
+Names are always quoted in the target's own way. A value out of range gives a missing one.
+"""
+
+from collections.abc import Callable
+
+from gaussianize.batches import Fitted
+from gaussianize.export.excel import pasteable, sheet_rows
+from gaussianize.export.latex import latex_paragraphs
+from gaussianize.export.scripts import python_function, r_function
+from gaussianize.export.sql import SQL, Spark, select
+from gaussianize.plumbing.errors import unknown_name
+
+
+def export_fit(fit: Fitted, to: str, *, inverse: bool = False, table: str = "data") -> str:
+    """A fit, or its inverse, in another language.
+
+    Parameters
+    ----------
+    fit : a fitted Gaussianizer, Transform or PerBatch
+    to : {"sql", "spark", "excel", "python", "r", "latex"}
+        "spark" is SQL with names in backticks. "excel" is tab-separated cells to paste.
+    inverse : bool
+        Give the way back to the original unit.
+    table : str
+        The table that SQL selects from.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gaussianize import Log
+    >>> print(export_fit(Log().fit(pd.DataFrame({"price": [1, 5]})), "sql"))
+    SELECT
+      CASE WHEN t."price" > 0e0 THEN LN(t."price") ELSE NULL END AS "price"
+    FROM "data" AS t
+    """
+    writers: dict[str, Callable[[], str]] = {
+        "sql": lambda: select(SQL(), fit, inverse, table),
+        "spark": lambda: select(Spark(), fit, inverse, table),
+        "excel": lambda: pasteable(sheet_rows(fit, inverse)),
+        "python": lambda: python_function(fit, inverse),
+        "r": lambda: r_function(fit, inverse),
+        "latex": lambda: latex_paragraphs(fit, inverse),
+    }
+    if to not in writers:
+        raise unknown_name("language", to, writers)
+    return writers[to]()

@@ -1,0 +1,112 @@
+"""Equations for a paper."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from gaussianize.batches import Fitted, fits_of
+from gaussianize.export.code import curve_expression
+from gaussianize.expressions import (
+    ATOM,
+    POWER,
+    PRODUCT,
+    Expression,
+    Printer,
+    variable,
+)
+from gaussianize.plumbing.printing import escaped
+from gaussianize.samples import UNBOUNDED
+from gaussianize.transforms.curve import ColumnFit
+
+_LONGEST = 55
+
+
+class _LaTeX(Printer):
+    _FUNCTIONS: ClassVar = {n: f"\\{n}" for n in ("log", "exp", "sin", "sinh")} | {
+        "asin": r"\arcsin",
+        "W": "W",
+        "normal_score": r"\Phi^{-1}",
+        "rank": r"\hat{F}",
+        "quantile": r"\hat{F}^{-1}",
+        "normal_probability": r"\Phi",
+    }
+
+    def written(self, expression: Expression) -> tuple[str, int]:
+        operation, parts = expression.operation, expression.parts
+        if operation == "/":
+            return f"\\frac{{{self(parts[0])}}}{{{self(parts[1])}}}", POWER
+        if operation == "number" and "e" in super().number(parts[0]):
+            mantissa, _, exponent = super().number(parts[0]).partition("e")
+            return f"{mantissa} \\times 10^{{{int(exponent)}}}", PRODUCT
+        return super().written(expression)
+
+    def bracketed(self, text: str) -> str:
+        return f"\\left({text}\\right)"
+
+    def operator(self, sign: str) -> str:
+        return {"*": r"\cdot", "<=": r"\le", ">=": r"\ge"}.get(sign, sign)
+
+    def function(self, name: str, argument: Expression) -> str:
+        if name == "sqrt":
+            return f"\\sqrt{{{self(argument)}}}"
+        return self._FUNCTIONS.get(name, f"\\operatorname{{{name}}}") + self.bracketed(
+            self(argument)
+        )
+
+    def power(self, base: Expression, exponent: Expression) -> str:
+        return f"{self(base, ATOM)}^{{{self(exponent)}}}"
+
+    def when(self, condition: Expression, then: Expression, other: Expression) -> tuple[str, int]:
+        first = rf"\displaystyle {self(then)} & \text{{if }} {self(condition)}"
+        second = rf"\displaystyle {self(other)} & \text{{otherwise}}"
+        return rf"\begin{{cases}} {first} \\[2ex] {second} \end{{cases}}", 0
+
+
+def latex_paragraphs(model: Fitted, inverse: bool) -> str:
+    """A paragraph for each column, for a document that loads amsmath."""
+    paragraphs = []
+    for batch, fits in fits_of(model).items():
+        for name, fit in fits.items():
+            title = escaped(name if batch is None else f"{name}, batch {batch}", "latex")
+            equation, remarks = _equation(fit, inverse), _latex_remarks(fit, inverse)
+            paragraphs.append(
+                f"For $x$ = {title}:\n\\begin{{align*}}\n{equation}\n\\end{{align*}}{remarks}"
+            )
+    return "\n\n".join(paragraphs)
+
+
+def _equation(whole: ColumnFit, inverse: bool) -> str:
+    """A long one goes by way of y, so that its constants stand once and it fits on a line."""
+    (fit, digits), (x, y, z) = whole._for_print(), map(variable, "xyz")
+    latex, unscaled = _LaTeX(digits), fit.std * z + fit.mean
+
+    def curve_at(argument: Expression) -> tuple[Expression, Expression | None]:
+        return fit._case_in_use(curve_expression(fit, argument, inverse))
+
+    inner, side = curve_at(y if inverse else x / fit.unit)
+    is_long = len(latex(inner)) > _LONGEST and (fit.mean, fit.std) != (0, 1)
+    if inverse and is_long:
+        lines = [f"y &= {latex(unscaled)}", f"x &= {latex(fit.unit * inner)}"]
+    elif inverse:
+        lines = [f"x &= {latex(fit.unit * curve_at(unscaled)[0])}"]
+    elif is_long:
+        lines = [f"y &= {latex(inner)}", f"z &= {latex((y - fit.mean) / fit.std)}"]
+    else:
+        lines = [f"z &= {latex((inner - fit.mean) / fit.std)}"]
+    if side:
+        lines[-1] += rf", \qquad {latex(side)}"
+    return " \\\\\n".join(lines)
+
+
+def _latex_remarks(fit: ColumnFit, inverse: bool) -> str:
+    remarks = {
+        "rank": r"$\hat{F}$ is the empirical distribution function, by mid-ranks.",
+        "lambert-w": "" if inverse else "$W$ is Lambert's function.",
+    }
+    texts = [remarks.get(fit.transform, ""), fit.curve.remark(fit.lowest, fit.highest)]
+    texts[1] = texts[1] and f"The map is {texts[1]}."
+    if inverse and fit.bounds != UNBOUNDED:
+        texts.append(
+            f"It stops at {' and '.join(f'${b:.10g}$' for b in fit.bounds if np.isfinite(b))}."
+        )
+    return "".join(f"\n{text}" for text in texts if text)

@@ -1,0 +1,239 @@
+"""The scikit-learn estimator that keeps a fit for each column."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from gaussianize.frames import Bounds, Context, as_pandas, is_frame, like, numbers_and_censoring
+from gaussianize.plumbing.errors import DataWarning, InputError, located, some_of, unknown_name
+from gaussianize.plumbing.progress import track
+from gaussianize.reference import Reference
+from gaussianize.samples import UNBOUNDED, Floats, Sample, Signs, present
+from gaussianize.transforms.curve import ColumnFit, Domain
+from gaussianize.transforms.policy import OutOfRange, Policy
+
+_ACCEPTED = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+FLATTENS = "flattens its most extreme values so far that they cannot be restored"
+Step = Callable[[Policy, ColumnFit, Floats], Floats]
+
+
+class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Maps each column by its own increasing curve, in float64. NaN passes through."""
+
+    name: ClassVar[str]
+    bounds: Bounds = None
+
+    def __init__(self, *, standardize: bool = True, out_of_range: OutOfRange = "raise") -> None:
+        self.standardize = standardize
+        self.out_of_range = out_of_range
+
+    @property
+    def domain(self) -> Domain:
+        return Domain.ANY
+
+    @abstractmethod
+    def _fit_column(self, sample: Sample) -> ColumnFit:
+        """Its values are all within the domain."""
+
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: Any = None, *, given: Any = None
+    ) -> Self:
+        """Fit each column of X by itself. `y` is ignored.
+
+        Parameters
+        ----------
+        X : array or frame
+            In a frame, text such as "<0.5" or ">200" is a censored measurement.
+        sample_weight : array, optional
+            Whole numbers count as repeats of their rows. Other weights count only relatively.
+        given : frame, optional
+            Covariates. The fit is then for normal residuals of even spread, not a normal column.
+            Numeric columns enter linearly, and text and categorical ones are factors.
+        """
+        fits = []
+        for sample, policy, missing in self._samples(X, sample_weight, given, reset=True):
+            with located(f"Column {policy.column!r}"):
+                fit = self._fit_column(sample)
+            if not fit.note and not is_reversible(fit):
+                fit = replace(fit, note=f"{fit.transform} {FLATTENS}")
+            if fit.note:
+                warnings.warn(f"Column {policy.column!r}: {fit.note}.", DataWarning, stacklevel=2)
+            fits.append(replace(fit, reference=Reference.of(sample, len(policy.rows), missing)))
+        self.fits_, self._fitted_with = fits, (given, sample_weight)
+        self.given_ = [] if given is None else [str(name) for name in as_pandas(given)]
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[Any]:
+        """Each column through its fit. A censored value gives the result of its limit."""
+        check_is_fitted(self)
+        X, array, _ = self._read(X, reset=False)
+        return self._map(Policy.forward, X, array)
+
+    def inverse_transform(self, X: ArrayLike) -> Any:
+        """The original values. A frame is matched by name, and comes back as the same kind."""
+        return self._undone(X, lambda own, array: self._map(Policy.inverse, own, array))
+
+    def inverse_mean(self, Z: ArrayLike, residuals: ArrayLike) -> Any:
+        """The expected value in the original unit, where `inverse_transform` gives the median.
+
+        Parameters
+        ----------
+        Z : array or frame
+            A model's predictions, on the transformed scale.
+        residuals : array or frame
+            Its residuals on that scale, with a column for each fitted one and any number of rows.
+
+        Examples
+        --------
+        >>> from gaussianize import Log
+        >>> Log().fit([[1], [9]]).inverse_mean([[0]], np.log([[0.5], [2]])).round(2).tolist()
+        [[1.25]]
+        """
+
+        def smeared(own: Any, array: NDArray[Any]) -> NDArray[Any]:
+            errors = as_pandas(residuals)
+            if is_frame(residuals) and hasattr(self, "feature_names_in_"):
+                errors = errors[self._by_name(errors)]
+            if errors.shape[1] != len(self.fits_):
+                raise InputError(
+                    f"Expected {len(self.fits_)} columns of residuals, got {errors.shape[1]}."
+                )
+            columns = iter(check_array(errors, **_ACCEPTED).T.astype(float))
+
+            def step(policy: Policy, fit: ColumnFit, z: Floats) -> Floats:
+                if not len(each := present(next(columns))):
+                    raise InputError(f"Column {policy.column!r} has no residuals.")
+                return policy.inverse_mean(fit, z, each)
+
+            return self._map(step, own, array)
+
+        return self._undone(Z, smeared)
+
+    @property
+    def formulas_(self) -> list[str]:
+        """Each column's map, as text."""
+        return [fit.formula() for fit in self.fits_]
+
+    @property
+    def reachable_(self) -> Floats:
+        """[column, 2]: the values of the output between which there is an inverse."""
+        return np.array([fit.reach for fit in self.fits_])
+
+    @property
+    def notes_(self) -> list[str]:
+        """Each column's warning, such as that it is constant; empty where there is none."""
+        return [fit.note for fit in self.fits_]
+
+    def _for_columns(self, fitted: Mapping[str, str]) -> Self:
+        """A copy for other columns, from each one's name to that of the fit that it takes."""
+        fits, model = dict(zip(self.feature_names_in_, self.fits_, strict=True)), copy(self)
+        model.fits_, model._labels = [fits[name] for name in fitted.values()], list(fitted)
+        model.feature_names_in_, model.n_features_in_ = np.array(list(fitted), object), len(fitted)
+        return model
+
+    def _read(self, X: Any, *, reset: bool) -> tuple[Any, NDArray[Any], dict[int, Signs]]:
+        """X with any frame as pandas's, its numbers, and which of them are censored."""
+        censoring: dict[int, Signs] = {}
+        if is_frame(X):
+            X, censoring = numbers_and_censoring(as_pandas(X))
+        labels = list(X.columns) if is_frame(X) else []
+        if reset:
+            self._labels = labels
+        # scikit-learn checks the order of names only if they are text.
+        own = labels if hasattr(self, "feature_names_in_") else getattr(self, "_labels", [])
+        if labels != own and set(labels) == set(own):
+            raise InputError(f"The columns must be in their fitted order: {some_of(own)}.")
+        return X, np.asarray(validate_data(self, X, reset=reset, **_ACCEPTED)), censoring
+
+    def _samples(
+        self, X: Any, sample_weight: Any, given: Any, *, reset: bool
+    ) -> Iterator[tuple[Sample, Policy, int]]:
+        """Each column's usable values, its policy, and how many values it lacks."""
+        X, array, censoring = self._read(X, reset=reset)
+        context = Context.of(_rows(X, array), sample_weight, given, self.bounds)
+        columns = track(self._columns(X, array), "Fitting columns", array.shape[1])
+        for index, (values, policy) in enumerate(columns):
+            missing = int(np.isnan(values).sum())
+            if context.weights is not None:
+                values = np.where(context.weights > 0, values, np.nan)
+            outside = policy.check_domain(values, self.name, self.domain)
+            if context.bounds != UNBOUNDED:
+                outside |= policy.check_support(values, context.bounds)
+            with located(f"Column {policy.column!r}"):
+                usable = np.where(outside, np.nan, values) if outside.any() else values
+                sample = context.sample(usable, censoring.get(index))
+            yield sample, policy, missing
+
+    def _by_name(self, frame: pd.DataFrame) -> list[Any]:
+        """The frame's columns in their fitted order; as they are, if there were no names."""
+        names = list(getattr(self, "feature_names_in_", getattr(self, "_labels", [])))
+        if len(names) == frame.shape[1] and set(names) == set(frame.columns):
+            return names
+        if hasattr(self, "feature_names_in_") and any(isinstance(name, str) for name in frame):
+            raise InputError(
+                f"The columns are {some_of(frame)}, but the fitted ones are {some_of(names)}.",
+                "Give just those, under their names.",
+            )
+        return list(frame.columns)
+
+    def _undone(self, Z: Any, undo: Callable[..., NDArray[Any]]) -> Any:
+        """A bare array is what `transform` returns by default, so it need not carry the names."""
+        check_is_fitted(self)
+        own = Z
+        if is_frame(Z):
+            frame = numbers_and_censoring(as_pandas(Z))[0]
+            own = frame if list(frame.columns) == (order := self._by_name(frame)) else frame[order]
+        array = check_array(own, **_ACCEPTED)
+        if array.shape[1] != len(self.fits_):
+            raise InputError(f"Expected {len(self.fits_)} columns, got {array.shape[1]}.")
+        result = undo(own, array)
+        if not is_frame(Z):
+            return result
+        restored = pd.DataFrame(result, index=own.index, columns=own.columns)
+        return like(Z, restored if own is frame else restored[frame.columns])
+
+    def _map(self, step: Step, X: ArrayLike, array: NDArray[Any]) -> NDArray[Any]:
+        result = np.empty(array.shape, array.dtype, order="F")
+        for index, (values, policy) in enumerate(self._columns(X, array)):
+            result[:, index] = step(policy, self.fits_[index], values)
+        return result
+
+    def _columns(self, X: ArrayLike, array: NDArray[Any]) -> Iterator[tuple[Floats, Policy]]:
+        if self.out_of_range not in get_args(OutOfRange):
+            raise unknown_name("out_of_range", self.out_of_range, get_args(OutOfRange))
+        rows = _rows(X, array)
+        names = getattr(self, "feature_names_in_", range(array.shape[1]))
+        for index, name in enumerate(names):
+            values = np.ascontiguousarray(array[:, index], dtype=np.float64)
+            yield values, Policy(self.out_of_range, name, rows, array.dtype)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fits_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.positive_only = self.domain != Domain.ANY and self.out_of_range == "raise"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _rows(X: Any, array: NDArray[Any]) -> Any:
+    return X.index if isinstance(X, pd.DataFrame) else range(len(array))
+
+
+def is_reversible(fit: ColumnFit) -> bool:
+    """Whether floating point keeps enough of the fitted range to undo it."""
+    ends = np.array([fit.lowest, fit.highest]) / fit.unit
+    with np.errstate(all="ignore"):
+        error = np.abs(fit.curve.inverse(fit.forward(ends * fit.unit) * fit.std + fit.mean) - ends)
+    return bool(np.isnan(fit.lowest) or error.max() <= 1e-9 * np.abs(ends).max())

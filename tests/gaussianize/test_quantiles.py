@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from gaussianize import InputError, quantiles
+
+
+def draw(law, size, seed=0):
+    return law.rvs(size, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize(
+    "law", [stats.lognorm(0.8), stats.fisk(4), stats.t(4)], ids=lambda law: law.dist.name
+)
+def test_intervals_cover_and_beat_the_empirical_percentile(law):
+    samples, levels = draw(law, (40, 150)), np.array([0.025, 0.975])
+    table = quantiles(samples.T)
+    truth = np.tile(law.ppf(levels), 40)
+    assert (~(table["low"] > truth) & ~(table["high"] < truth)).mean() >= 0.88
+    estimates = table["value"].to_numpy().reshape(-1, 2), np.quantile(samples, levels, axis=1).T
+    ours, empirical = (
+        ((special.ndtri(law.cdf(e)) - special.ndtri(levels)) ** 2).mean() for e in estimates
+    )
+    assert ours < empirical
+
+
+@pytest.mark.parametrize(
+    ("law", "spec"), [(stats.norm(50, 5), (38, 65)), (stats.lognorm(0.5), (None, 3))]
+)
+def test_the_share_outside_and_ppk_are_the_laws(law, spec):
+    x = draw(law, 20_000)
+    row = quantiles({"x": x}, spec=spec).iloc[0]
+    shares = np.array([law.cdf(spec[0] or 0), law.sf(spec[1])])
+    for name, truth in [("outside", shares.sum()), ("ppk", -special.ndtri(shares.max()) / 3)]:
+        assert row[f"{name}_low"] < truth < row[f"{name}_high"] < 1.3 * row[f"{name}_low"]
+    assert row["observed_outside"] == np.mean((x < (spec[0] or 0)) | (x > spec[1]))
+
+
+def test_a_percentile_and_the_share_past_it_agree():
+    x = draw(stats.gamma(1.2), 100)
+    low, high = quantiles({"x": x})["value"]
+    for spec in [(low, None), (None, high)]:
+        assert quantiles({"x": x}, spec=spec)["outside"][0] == pytest.approx(0.025, abs=2e-4)
+
+
+def test_the_unit_and_the_order_change_nothing():
+    x = draw(stats.gamma(2), 80)
+    first, second = (quantiles({"x": e})[["value", "low", "high"]] for e in (x, 1e9 * x[::-1]))
+    np.testing.assert_allclose(1e9 * first, second, rtol=1e-6)
+
+
+def test_where_no_curve_fits_order_statistics_stand_in():
+    x = np.append(draw(stats.norm(10), 400), draw(stats.norm(30), 200))
+    row = quantiles({"x": x}, at=60).iloc[0]
+    assert (row["method"], "no curve fits" in row["note"]) == ("order statistics", True)
+    expected = stats.quantile_test(x, p=0.6).confidence_interval()
+    assert [row["low"], row["high"]] == list(expected)
+    assert row["value"] == pytest.approx(np.quantile(x, 0.6, method="median_unbiased"))
+
+
+def test_bounds_are_kept():
+    x = 100 * draw(stats.beta(8, 0.7), 60)
+    table = quantiles({"x": x}, at=[1, 99], bounds=(0, 100))
+    assert 0 < table["low"].min() < table["high"].max() <= 100
+
+
+def test_censored_values_count_for_what_they_are():
+    x = draw(stats.lognorm(1), 500)
+    table = quantiles(
+        {"x": np.where(x < 0.6, "<0.6", x.astype(str))}, at=[10, 90], spec=(0.3, None)
+    )
+    truth = stats.lognorm.ppf([0.1, 0.9], 1)
+    assert ((table["low"] < truth) & (truth < table["high"])).all()
+    assert list(table["note"].str.contains("among censored")) == [True, False]
+    assert table["observed_outside"].isna().all()
+
+
+def test_what_the_data_cannot_give_is_no_number():
+    table = quantiles({"x": draw(stats.lognorm(1), 50)}, at=[50, 99, 99.99])
+    assert list(table["value"].notna()) == [True, True, False]
+    assert "rests on the curves alone" in table["note"][1]
+    assert "which takes 1,000" in table["note"][2]
+    with pytest.raises(InputError, match=r"12 values cannot give the 2\.5% point, .* takes 20"):
+        quantiles({"x": np.arange(12.0) ** 2})
+
+
+def test_the_command_gives_the_same_numbers(gaussianize, sales):
+    records = gaussianize(
+        "quantiles", "sales.csv", "--at", "5%,95", "--spec", "-1,", "--format", "json"
+    ).records
+    table = pd.read_csv("sales.csv")[["price", "change"]]
+    expected = quantiles(table, at=[5, 95], spec=(-1, None))
+    for field in ("percent", "value", "low", "high", "ppk"):
+        np.testing.assert_allclose([r[field] or np.nan for r in records], expected[field])
+    assert (
+        f"{expected['value'][0]:.4g}"
+        in gaussianize("quantiles", "sales.csv", "--at", "5", "--spec", "-1,").out
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--at", "100"], ["between 0 and 100"]),
+        (["--at", "median"], ["--at takes percents"]),
+        (["--at", "99.999"], ["takes 10,000", "--at"]),
+        (["--spec", "5"], ["--spec takes LOW,HIGH"]),
+    ],
+)
+def test_mistakes_are_refused(gaussianize, sales, arguments, words):
+    assert gaussianize("quantiles", "sales.csv", *arguments).refused(*words)
