@@ -26,6 +26,8 @@ _FEWEST, _FEWEST_TO_EXTRAPOLATE = 10, 20
 _LEAST_BEYOND = 0.1
 _CHECKED_TAIL = np.array([0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5])
 _MISFIT_LEVEL = 0.005
+# A larger one would say more of the curves than of the process, and is left open.
+_LARGEST_PPK = 10
 
 
 def quantiles(
@@ -224,7 +226,9 @@ def _capability(
     logs = np.array([source.log_share_past(*each) for each in sides])
     if np.isnan(logs).any():
         return {}, "censored values may lie on either side of a limit"
-    draws = {"outside": np.exp(logs).sum(0).clip(max=1), "ppk": -special.ndtri_exp(logs.max(0)) / 3}
+    ppk = -special.ndtri_exp(logs.max(0)) / 3
+    ppk[np.abs(ppk) > _LARGEST_PPK] *= np.inf
+    draws = {"outside": np.exp(logs).sum(0).clip(max=1), "ppk": ppk}
     record: Record = {}
     for name, values in draws.items():
         fields = name, f"{name}_low", f"{name}_high"

@@ -148,6 +148,11 @@ class Contest:
         return last_resort or Choice(None, None)
 
     def _simplest_good(self, names: list[str]) -> str | None:
+        for name in names:
+            # Even if a short column hides it in noise, no formula can split a large tie.
+            splits = getattr(self.candidates[name], "ties", "") == "random"
+            if splits and obstacle(self.sample.ordered) and self.distance(name) is not None:
+                return name
         if self._tolerance is not None:
             for name in (n for n in names if not isinstance(self.candidates[n], Rank)):
                 if (distance := self.distance(name)) is not None and distance <= self._tolerance:
@@ -339,6 +344,11 @@ class Gaussianizer(ColumnWise):
         ):
             raise InputError(
                 "Only rank can spread ties at random.", Remedy("Add it to {transforms}.")
+            )
+        if given is not None and (self.robust or self.ties == "random"):
+            raise InputError(
+                "A fit for covariates can be neither robust nor spread ties at random.",
+                Remedy("Drop {robust} and {ties}, or the covariates."),
             )
         return super().fit(X, y, sample_weight, given=given)
 

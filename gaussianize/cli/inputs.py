@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from gaussianize.plumbing.commands import listed, names, tell
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
 from gaussianize.tables.options import ReadOptions
+from gaussianize.tables.spelling import is_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +48,7 @@ class Question:
     tolerance: float | None = None
 
 
+_MOST_NUMBERS_IN_A_FACTOR = 0.2
 _FILE_HELP = "A CSV, TSV, Parquet or Excel file; - for standard input."
 File = Annotated[Path, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
 OptionalFile = Annotated[Path | None, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
@@ -181,7 +183,15 @@ def named_columns(table: "Table", text: str | None) -> list[str]:
 
 def _covariate(table: "Table", name: str, is_factor: bool) -> "pd.Series":
     if is_factor or name not in table.numeric_names:
-        return table.labels(name).astype("category")
+        labels = table.labels(name)
+        if not is_factor and labels.dropna().map(is_number).mean() > _MOST_NUMBERS_IN_A_FACTOR:
+            word = labels.dropna()[lambda cells: ~cells.map(is_number)]
+            raise InputError(
+                f"The covariate {name!r} mixes numbers with text, such as {word.iloc[0]!r:.40} in "
+                f"row {word.index[0]}.",
+                "Mend the cells, or name it in --groups if it is a factor.",
+            )
+        return labels.astype("category")
     if len(marks := table.censoring(name)):
         raise InputError(
             f"The covariate {name!r} has only a limit in row {marks.index[0]}.",

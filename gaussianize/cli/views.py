@@ -119,20 +119,18 @@ def summary_view(table: pd.DataFrame, scores: Sequence[str]) -> View:
 
 def quantile_view(table: pd.DataFrame) -> View:
     def spread(name: str, low: str, high: str, spec: str, factor: float = 1) -> list[str]:
-        ends = (_texts(table[field] * factor, spec) for field in (name, low, high))
+        ends = (_texts((table[field] * factor).round(9), spec) for field in (name, low, high))
         return [
             f"{v or '?'} ({a or '?'} to {b or '?'})" if v or a or b else ""
             for v, a, b in zip(*ends, strict=True)
         ]
 
-    # Enough digits to tell the ends of every interval apart.
-    width = table["high"] - table["low"]
-    finest = (width / table["value"].abs())[width > 0].min()
-    digits = int(np.clip(np.ceil(2 - np.log10(finest)), 4, 12)) if finest > 0 else 4
+    # Enough digits to tell the ends of each interval apart.
+    widths = ((table["high"] - table["low"]) / table["value"].abs()).replace(0, np.nan)
+    digits = np.ceil(2 - np.log10(widths)).fillna(6).clip(4, 12).astype(int)
     numbers = {"n": _texts(table["n"], ","), "percent": _texts(table["percent"], "g")}
     numbers |= {
-        name: [_positional(value, digits) for value in table[name]]
-        for name in ("value", "low", "high")
+        name: list(map(_positional, table[name], digits)) for name in ("value", "low", "high")
     }
     if "ppk" in table:
         is_first = ~pd.Series(titles(table)).duplicated()

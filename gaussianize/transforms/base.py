@@ -183,9 +183,10 @@ class Transform(ColumnWise):
         with np.errstate(all="ignore"):
             model = NormalModel.of(curve.forward(sample.values), sample)
             mean, std = model.mean_and_std()
-        if model.sigma < 1e-10 * std or model.sigma == 0:
-            raise NotApplicableError.of(
-                self.name, "leaves no residuals: the covariates give x exactly"
+        if model.sigma < 1e-10 * std:
+            raise InputError(
+                "the covariates give it exactly, so it has no residuals.",
+                "Leave out this column, or the covariate that it was worked out from.",
             )
         return Estimate(curve, mean, std, converged and model.converged)
 

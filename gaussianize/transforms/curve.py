@@ -241,10 +241,10 @@ class ColumnFit:
         return plain, plain._digits_for(x, exact)
 
     def _digits_for(self, x: Floats, z: Floats) -> int:
-        inner = self.curve.expression(variable("x") / self.unit)
-        assert inner is not None
-        whole = (inner - self.mean) / self.std
         with np.errstate(all="ignore"):
+            inner = self.curve.expression(variable("x") / self.unit)
+            assert inner is not None
+            whole = (inner - self.mean) / self.std
             errors = ((n, np.abs(evaluate(whole, x, n) - z).max()) for n in range(6, 17))
             return next((n for n, error in errors if error <= 1e-5 * (z[-1] - z[0])), 17)
 

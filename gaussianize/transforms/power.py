@@ -132,7 +132,8 @@ class YeoJohnsonCurve(PowerCurve):
         return self.lmbda * self.logs(above) - np.log1p(above) + (1 - self.lmbda) * np.log1p(below)
 
     def _slope_at_zero(self) -> float:
-        return float(np.exp(-self.lmbda * np.log1p(self.anchor)))
+        with np.errstate(over="ignore"):
+            return float(np.exp(-self.lmbda * np.log1p(self.anchor)))
 
     def textbook(self) -> Curve:
         return replace(self, anchor=0.0)
@@ -146,10 +147,14 @@ class YeoJohnsonCurve(PowerCurve):
     def _cases(self, x: Expression) -> tuple[Expression, Expression]:
         near = _power_expression((1 + x) / (1 + self.anchor), self.lmbda)
         far = self._slope_at_zero() * _power_expression(1 - x, 2 - self.lmbda)
-        return near, self.forward(np.zeros(1)).item() - far
+        return near, self._at_zero() - far
+
+    def _at_zero(self) -> float:
+        with np.errstate(all="ignore"):
+            return float(self.forward(np.zeros(1))[0]) + 0.0
 
     def inverse_expression(self, y: Expression) -> Expression:
-        at_zero = self.forward(np.zeros(1)).item() + 0.0
+        at_zero = self._at_zero()
         if self.anchor < 0:
             _, below, above = self.mirrored().inverse_expression(-y).parts
             return when(call(">=", y, at_zero), -above, -below)

@@ -96,6 +96,10 @@ def test_random_ties_are_normal_and_come_back(x):
     assert z[x[:, 0] == 0, 0].max() < z[x[:, 0] > 0, 0].min()
 
 
+def test_even_a_short_column_of_counts_has_its_ties_spread():
+    assert Gaussianizer(ties="random").fit(COUNTS[:30]).chosen_ == ["rank", "rank"]
+
+
 def test_the_seed_decides_the_draws():
     first, again, other = (
         Rank(ties="random", seed=seed).fit_transform(COUNTS) for seed in (1, 1, 2)

@@ -155,6 +155,8 @@ def test_plots_show_the_residuals_and_the_profile(gaussianize, trial):
         (lambda t: t.assign(other=t["y"].where(t.index != 3)), ["'other' is missing", "row 5"]),
         (lambda t: t.assign(other=["a", "b"] * 119 + ["a", ""]), ["'other' is missing", "row 241"]),
         (lambda t: t.assign(other=t.index.map("id{}".format)), ["too few", "241 effects"]),
+        (lambda t: t.assign(other=2 * t["y"]), ["give it exactly"]),
+        (lambda t: t.assign(other=["1", "2-"] * 120), ["'2-' in row 3", "--groups"]),
         (lambda t: t, ["Unknown column 'other'"]),
     ],
 )
@@ -165,7 +167,10 @@ def test_a_bad_design_is_refused(gaussianize, trial, change, words):
         assert result.refused(*words)
 
 
-def test_rank_cannot_serve_a_model(trial):
+def test_what_cannot_serve_a_model_is_refused(trial):
+    for model in (Gaussianizer(robust=True), Gaussianizer(ties="random")):
+        with pytest.raises(InputError, match="neither robust nor"):
+            model.fit(trial[["y"]], given=trial[["dose"]])
     with pytest.raises(InputError, match="rank has no parameters"):
         Rank().fit(trial[["y"]], given=trial[["dose"]])
 

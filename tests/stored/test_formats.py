@@ -21,6 +21,7 @@ READERS = {
     "model": "fewshot predict model features.safetensors",
     "calibrated.model": "fewshot predict calibrated.model novel.npz",
     "bounded.json": "gaussianize apply z.csv --using bounded.json --inverse -o out.csv",
+    "batched.json": "gaussianize apply sites.csv --using batched.json -o out.csv",
     "named.safetensors": "fewshot predict model named.safetensors",
     "evaluated/results.json": "fewshot report evaluated -o report",
     "ran/results.json": "fewshot report ran -o report",
@@ -69,6 +70,14 @@ def test_a_fit_with_bounds(shell):
     now, then = pd.read_csv("out.csv"), pd.read_csv("z-restored.csv")
     pd.testing.assert_frame_equal(now, then, rtol=1e-9)
     assert now["tip"][0] == 0
+
+
+def test_a_fit_with_batches_random_ties_and_a_sketch(shell):
+    shell(READERS["batched.json"])
+    now, then = pd.read_csv("out.csv"), pd.read_csv("sites-normal.csv")
+    pd.testing.assert_frame_equal(now, then, rtol=1e-9)
+    records = shell("gaussianize check sites.csv --using batched.json --format json").records
+    assert [each["distance"] for each in records] == [0] * 4
 
 
 def test_features_with_item_names(shell):
