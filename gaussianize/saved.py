@@ -70,6 +70,7 @@ class _Document(BaseModel):
     settings: dict[str, Any]
     given: list[str] = []
     by: str | None = None
+    missing: str = ""
     columns: list[_Column] = Field(min_length=1)
 
 
@@ -96,6 +97,7 @@ def save_fit(transform: Fitted, path: str | os.PathLike[str]) -> None:
             settings=first.get_params(deep=False),
             given=first.given_,
             by=transform.by if isinstance(transform, PerBatch) else None,
+            missing=transform._missing,
             columns=[
                 _to_column(name, batch, fit)
                 for batch, each in estimators.items()
@@ -195,10 +197,11 @@ def _from_json(stored: Any, families: Families) -> Fitted:
     layouts = {tuple(column.column for column in own) for own in batches.values()}
     if len(layouts) > 1 or (list(batches) != [None] if document.by is None else None in batches):
         raise ValueError("its batches do not match")
-    if document.by is None:
-        return estimators[None]
-    model = PerBatch(clone(next(iter(estimators.values()))), document.by)
-    model.estimators_ = estimators
+    model: Fitted = next(iter(estimators.values()))
+    if document.by is not None:
+        model = PerBatch(clone(model), document.by)
+        model.estimators_ = estimators
+    model._missing = document.missing
     return model
 
 

@@ -1,6 +1,8 @@
 import sys
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,11 +19,13 @@ from gaussianize.cli.inputs import (
     Robust,
     Study,
     fit_and_columns,
+    fitted_frame,
+    fitted_table,
     two_ends,
 )
 from gaussianize.plumbing.commands import Seed, listed, names, tell
 from gaussianize.plumbing.errors import DataWarning, InputError, some_of
-from gaussianize.plumbing.files import refuse_overwriting, whole_file
+from gaussianize.plumbing.files import refuse_overwriting, require_writable, whole_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
     from gaussianize.batches import Fitted
     from gaussianize.samples import Floats
     from gaussianize.tables.table import Table
+    from gaussianize.tables.text_output import Part
     from gaussianize.transforms.curve import ColumnFit
     from gaussianize.transforms.estimator import ColumnWise
 
@@ -63,7 +68,8 @@ def apply(
     Parameters
     ----------
     output
-        The table to write: .csv, .tsv, .parquet or .xlsx; - for standard output.
+        The table to write: .csv, .tsv, .txt, .parquet, .xlsx, .sav or .dta, or compressed text such
+        as .csv.gz; - for standard output.
     columns
         The columns to transform. By default, the numeric ones, except identifiers and those with
         few distinct values.
@@ -93,10 +99,11 @@ def apply(
     seed
         Decides the held-out folds, and the draws of random ties.
     """
-    from gaussianize.batches import PerBatch, estimators_of
-    from gaussianize.saved import save_fit
+    from gaussianize.batches import PerBatch, columns_of, estimators_of
+    from gaussianize.saved import load_fit, save_fit
     from gaussianize.tables.read import read_table
-    from gaussianize.tables.write import as_text, writer_for
+    from gaussianize.tables.text_output import write_text
+    from gaussianize.tables.write import warn_of_lost_labels, writer_for
 
     fitting = transform or transforms or save or robust or standardize is not None
     if using and (fitting or ties == "random" or question != NORMAL_COLUMNS):
@@ -117,22 +124,26 @@ def apply(
     write = None if piped else writer_for(output)
     refuse_overwriting(None if piped else output, file, using, residuals)
     refuse_overwriting(save, file, output)
+    for target in filter(None, (save, None if piped else output)):
+        require_writable(target)
 
     model: Fitted
     if using:
-        table = read_table(file, reading)
+        table = fitted_table(model := load_fit(using), file, reading)
         pairs = [
             pair
             for each in aliases or []
             for pair in (listed(each) or [] if each.count("=") > 1 else [each])
         ]
-        model, frame = fit_and_columns(using, table, columns, pairs)
+        model, frame = fit_and_columns(using, model, table, columns, pairs)
+        if not inverse:
+            table.warn_of_odd_values(columns_of(model))
         for estimator in estimators_of(model).values() if out_of_range else ():
             estimator.set_params(out_of_range=out_of_range)
     else:
         model = _new_model(transform, transforms, standardize, robust, seed, ties, question)
         model.set_params(out_of_range=out_of_range or "raise")
-        table = read_table(file, reading)
+        table = question.table(file, reading)
         study = Study.of(table, columns, question, counts=ties == "random")
         if model.bounds is None:
             study.hint_at_bounds()
@@ -140,14 +151,14 @@ def apply(
         if study.by is not None:
             model, frame = PerBatch(model, str(study.by.name)), frame.join(study.by)
         model.fit(frame, given=study.given)
+        model._missing = reading.missing
 
-    if residuals:
-        _, errors = fit_and_columns(using or Path(), read_table(residuals), columns)
-        changed = model.inverse_mean(frame, errors.set_axis(frame.columns, axis="columns"))
-    else:
-        changed = _restored(model, frame) if inverse else _transformed(model, frame)
-    if isinstance(model, PerBatch):
-        changed = changed.drop(columns=model.by)
+    step = partial(_restored if inverse else _transformed, model)
+    if using and residuals:
+        _, errors = fit_and_columns(using, load_fit(using), read_table(residuals), columns)
+        errors = errors.set_axis(frame.columns, axis="columns")
+        step = partial(model.inverse_mean, residuals=errors)
+    parts = _changed_parts(model, table, step)
     if using and not inverse:
         _warn_of_drift(model, frame)
 
@@ -156,9 +167,10 @@ def apply(
         if save:
             save_fit(model, files.enter_context(whole_file(save)))
         if write:
-            write(table, changed, files.enter_context(whole_file(output)))
+            write(table, parts, files.enter_context(whole_file(output)))
         else:
-            sys.stdout.buffer.write(as_text(table, changed))
+            write_text(table, parts, sys.stdout.buffer)
+    warn_of_lost_labels(table, output)
     _tell_what_was_done(model, table, frame, inverse)
     tell(f"Wrote {' and '.join(str(path) for path in (output, save) if path)}")
 
@@ -201,6 +213,34 @@ def _new_model(
     if standardize is not None:
         model.standardize = standardize
     return model
+
+
+def _changed_parts(
+    model: "Fitted", table: "Table", step: "Callable[[pd.DataFrame], pd.DataFrame]"
+) -> "Iterator[Part]":
+    """A value that cannot be mapped is refused at once, before any row is written."""
+    from gaussianize.batches import columns_of
+    from gaussianize.transforms.policy import added_up
+
+    def changed(part: "Table") -> "pd.DataFrame":
+        return part.clear_of_codes(step(fitted_frame(model, part))[columns_of(model)])
+
+    def each_part() -> "Iterator[Part]":
+        found: list[str] = []
+        for part in table.parts():
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", DataWarning)
+                values = changed(part)
+            found = added_up([*found, *(str(each.message) for each in caught)])
+            yield part, values
+        for message in found:
+            warnings.warn(message, DataWarning, stacklevel=2)
+
+    if table.rows is None:
+        return iter([(table, changed(table))])
+    with warnings.catch_warnings(action="ignore"):
+        changed(table)  # The sample holds every column's extremes.
+    return each_part()
 
 
 def _transformed(model: "Fitted", frame: "pd.DataFrame") -> "pd.DataFrame":

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from gaussianize.cli.inputs import AS_FOUND, File, Reading, fit_and_columns
+from gaussianize.cli.inputs import AS_FOUND, File, Reading, fit_and_columns, fitted_table
 from gaussianize.plumbing.commands import Format, show
 
 
@@ -28,12 +28,16 @@ def check(
     format
         How to print the table.
     """
+    from gaussianize.batches import columns_of
     from gaussianize.cli.views import titles
     from gaussianize.drift import check_drift
     from gaussianize.plumbing.printing import View, cell_text
-    from gaussianize.tables.read import read_table
+    from gaussianize.saved import load_fit
 
-    table = check_drift(*fit_and_columns(using, read_table(file, reading), columns))
+    data = fitted_table(model := load_fit(using), file, reading)
+    model, frame = fit_and_columns(using, model, data, columns)
+    data.warn_of_odd_values(columns_of(model))
+    table = check_drift(model, frame)
     specs = {
         "n": ",",
         "median_before": ".6g",

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,13 +47,27 @@ class Question:
     bounds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     tolerance: float | None = None
 
+    def table(self, file: Path, reading: ReadOptions) -> "Table":
+        """Of a huge one, a sample in which no group is lacking."""
+        from gaussianize.tables.read import sample_table
+
+        texts = self.given, self.groups, self.by
+        return sample_table(
+            file, reading, lambda table: [n for text in texts for n in named_columns(table, text)]
+        )
+
 
 _MOST_NUMBERS_IN_A_FACTOR = 0.2
-_FILE_HELP = "A CSV, TSV, Parquet or Excel file; - for standard input."
+_FILE_HELP = (
+    "A table: CSV or the like (perhaps compressed), Parquet or a folder of it, Excel, SPSS or "
+    "Stata; - for standard input."
+)
 File = Annotated[Path, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
 OptionalFile = Annotated[Path | None, Parameter(allow_leading_hyphen=True, help=_FILE_HELP)]
 Output = Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)]
-Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading FILE")]
+Reading = Annotated[
+    ReadOptions, Parameter(name="*", group="Reading FILE", allow_leading_hyphen=True)
+]
 Asked = Annotated[Question, Parameter(name="*", group="The question")]
 Robust = Annotated[bool, Parameter(help="Fit Box-Cox and Yeo-Johnson to the bulk, not outliers.")]
 AS_FOUND, NORMAL_COLUMNS = ReadOptions(), Question()
@@ -97,6 +111,8 @@ class Study:
         """It says which columns are left alone, and why."""
         import pandas as pd
 
+        from gaussianize.tables.table import LISTS
+
         given, groups, by = (
             named_columns(table, text) for text in (question.given, question.groups, question.by)
         )
@@ -114,6 +130,11 @@ class Study:
         for reason in dict.fromkeys(left.values()):
             alike = (repr(name) for name in left if left[name] == reason)
             tell(f"Left alone ({reason}): {some_of(alike, 100)}")
+        if lists := [repr(name) for name in left if left[name] == LISTS]:
+            cause = f"Cells such as 4,5 may be choices or decimals in {some_of(lists)}."
+            advice = Remedy("If they are decimals, pass {decimal} ,")
+            warnings.warn(DataWarning(cause, advice), stacklevel=2)
+        table.warn_of_odd_values([*measurements, *(n for n in given if n in table.numeric_names)])
         covariates = {
             name: _covariate(table, name, name in groups) for name in taken if name not in by
         }
@@ -133,14 +154,17 @@ class Study:
         columns: str | None,
         question: Question,
         seed: int,
+        *,
+        whole: bool = False,
     ) -> "Study":
-        """Without a file, of the samples of the paper's Table 1."""
+        """Without a file, of the samples of the paper's Table 1. `whole` allows no sample."""
         from gaussianize.comparison import table_1_data
         from gaussianize.frames import Columns
         from gaussianize.tables.read import read_table
 
         if file is not None:
-            study = cls.of(read_table(file, reading), columns, question, anything=True)
+            table = read_table(file, reading) if whole else question.table(file, reading)
+            study = cls.of(table, columns, question, anything=True)
             study.hint_at_bounds()
             return study
         if question.given or question.groups or question.by:
@@ -200,15 +224,25 @@ def _covariate(table: "Table", name: str, is_factor: bool) -> "pd.Series":
     return table.numbers([name])[name]
 
 
+def fitted_table(model: "Fitted", file: Path, reading: ReadOptions) -> "Table":
+    """New data for a saved fit. Without --missing, that of the fit holds."""
+    from gaussianize.batches import PerBatch
+    from gaussianize.tables.read import sample_table
+
+    if model._missing and not reading.missing:
+        tell(f"As when the fit was made, these mean a missing value: {model._missing}")
+        reading = replace(reading, missing=model._missing)
+    by = [model.by] if isinstance(model, PerBatch) else []
+    return sample_table(file, reading, lambda table: table.resolve(by))
+
+
 def fit_and_columns(
-    path: Path, table: "Table", columns: str | None, aliases: Sequence[str] = ()
+    path: Path, model: "Fitted", table: "Table", columns: str | None, aliases: Sequence[str] = ()
 ) -> "tuple[Fitted, pd.DataFrame]":
     """A saved fit, narrowed to the table's columns in their own spelling, and those columns."""
     from gaussianize.batches import PerBatch, columns_of
     from gaussianize.plumbing.errors import located, unknown_name
-    from gaussianize.saved import load_fit
 
-    model = load_fit(path)
     with located(path):
         fitted = columns_of(model)
     matched = {own: name for name in fitted for own in table.matches(name)}
@@ -241,8 +275,15 @@ def fit_and_columns(
             raise InputError(error.cause, advice)
         table.resolve(fitted)  # Refuses a name that two of its columns could be.
     model = model._for_columns(matched | renamed)
-    frame = table.numbers(list(matched | renamed))
     if isinstance(model, PerBatch):
         (model.by,) = table.resolve([model.by])
+    return model, fitted_frame(model, table)
+
+
+def fitted_frame(model: "Fitted", table: "Table") -> "pd.DataFrame":
+    from gaussianize.batches import PerBatch, columns_of
+
+    frame = table.numbers(columns_of(model))
+    if isinstance(model, PerBatch):
         frame[model.by] = table.labels(model.by)
-    return model, frame
+    return frame

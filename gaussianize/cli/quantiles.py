@@ -52,6 +52,6 @@ def quantiles(
     except ValueError:
         raise InputError(f"--at takes percents such as 2.5,97.5, not {at!r}.") from None
     limits = two_ends("--spec", spec)
-    study = Study.of_file(file, reading, columns, Question(by=by, bounds=bounds), seed)
+    study = Study.of_file(file, reading, columns, Question(by=by, bounds=bounds), seed, whole=True)
     table = quantile_table(study.columns(), percents, limits, seed)
     show(table, quantile_view(table), format)

@@ -1,16 +1,16 @@
 """What both commands share: lists, output, progress, warnings and the exit status."""
 
 import csv
+import errno
 import io
-import os
 import signal
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Annotated, Literal
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
@@ -27,6 +27,7 @@ Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 5.0
+_BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 def new_app(name: str, summary: str) -> App:
@@ -84,6 +85,7 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     with ExitStack() as stack:
+        stack.enter_context(_checked_output())
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *origin, **more: tell(
             f"warning: {_worded(message, app, arguments)}"
@@ -96,8 +98,6 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             status = app(arguments, exit_on_error=False, print_error=False)
             sys.stdout.flush()
         except BrokenPipeError:
-            # Python flushes standard output once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (InputError, CycloptsError) as error:
             tell(f"error: {_worded(error, app, arguments)}")
@@ -106,13 +106,38 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             tell("error: Out of memory. Use fewer rows, images or queries, or a larger machine.")
             return 2
         except OSError as error:
-            cause = error.strerror or error
-            advice = (
-                f"{error.filename}: {cause}. Check the path." if error.filename else f"{cause}."
-            )
-            tell(f"error: {advice}")
+            place = f"{error.filename}: " if error.filename else ""
+            advice = " Check the path." * (error.errno in _BAD_PATH)
+            tell(f"error: {place}{error.strerror or error}.{advice}")
             return 2
     return status if isinstance(status, int) else 0
+
+
+class _StandardOutput(io.FileIO):
+    """Names itself when it fails. It fails once: what is still buffered is then dropped."""
+
+    _has_failed = False
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return len(content) if self._has_failed else super().write(content)
+        except OSError as error:
+            self._has_failed, error.filename = True, "standard output"
+            raise
+
+
+@contextmanager
+def _checked_output() -> Iterator[None]:
+    """Always buffered, for PYTHONUNBUFFERED lets a write stop short without an error."""
+    if (own := sys.stdout) is not sys.__stdout__ or not isinstance(own, io.TextIOWrapper):
+        yield
+        return
+    own.flush()
+    buffer = io.BufferedWriter(_StandardOutput(own.fileno(), "w", closefd=False))
+    checked = io.TextIOWrapper(buffer, own.encoding, own.errors, line_buffering=True)
+    # A console is left alone, since Windows writes to it in a way of its own.
+    with redirect_stdout(own if own.isatty() else checked), suppress(OSError), checked:
+        yield
 
 
 def _worded(message: object, app: App, arguments: Sequence[str] | None) -> str:
@@ -139,7 +164,7 @@ def _watch(description: str, total: int) -> Iterator[progress.Advance]:
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task(escape(description), total=total)
+    task = bar.add_task(escape(description), total=total or None)
     due = time.monotonic() + _LOG_SECONDS
 
     def advance(amount: int) -> None:
@@ -147,7 +172,7 @@ def _watch(description: str, total: int) -> Iterator[progress.Advance]:
         bar.advance(task, amount)
         if not bar.console.is_terminal and time.monotonic() > due:
             due = time.monotonic() + _LOG_SECONDS
-            tell(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,}")
+            tell(f"{description}: {bar.tasks[0].completed:,.0f}" + f" of {total:,}" * bool(total))
 
     def appear() -> None:
         if bar.console.is_terminal:

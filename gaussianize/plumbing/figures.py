@@ -1,10 +1,14 @@
 """Writing a figure, whole or not at all."""
 
+import warnings
 from pathlib import Path
 
+from matplotlib import get_cachedir
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.text import Text
 
-from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.errors import DataWarning, InputError, some_of
 from gaussianize.plumbing.files import whole_file
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -20,5 +24,32 @@ def figure_format(path: Path) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with whole_file(path) as scratch:
+    lacking = _add_fonts(figure)
+    with whole_file(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(scratch, format=figure_format(path), dpi=130)
+    if lacking:
+        cause = f"No installed font has {some_of(sorted(lacking))}, so the figure shows boxes."
+        advice = f"Install one, such as Noto Sans, and delete the font list in {get_cachedir()}."
+        warnings.warn(DataWarning(cause, advice), stacklevel=2)
+
+
+def _add_fonts(figure: Figure) -> set[str]:
+    """Adds fonts for the letters that the usual one lacks, and returns those that none has."""
+    texts = figure.findobj(Text)
+    letters = {letter for text in texts for letter in text.get_text() if letter.isprintable()}
+    lacking, families = letters - _letters_of(FontProperties(), letters), []
+    # Matplotlib's last resort claims every letter, and draws a box for it.
+    names = {font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")}
+    for name in sorted(names, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
+        if lacking and (found := _letters_of(FontProperties(family=[name]), lacking)):
+            lacking -= found
+            families.append(name)
+    for text in texts if families else ():
+        text.set_fontfamily([*text.get_fontfamily(), *families])
+    return lacking
+
+
+def _letters_of(font: FontProperties, letters: set[str]) -> set[str]:
+    face = get_font(findfont(font))
+    return {letter for letter in letters if face.get_char_index(ord(letter))}

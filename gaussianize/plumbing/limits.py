@@ -1,15 +1,16 @@
-"""Refusing a file that would unpack to too much, by its index alone. docs/limits.md lists them."""
+"""Refusing a file that would unpack to too much. docs/limits.md lists them."""
 
 import math
 import re
 import zipfile
+from pathlib import Path
 
-from openpyxl.utils import column_index_from_string
-from pyarrow import parquet
+import pyarrow as pa
+from pyarrow import compute, parquet
 
 from gaussianize.plumbing.errors import InputError
 
-TABLE_GIGABYTES, ARRAY_GIGABYTES = 4, 16
+WHOLE_GIGABYTES, ROW_GROUP_GIGABYTES, ARRAY_GIGABYTES = 4, 4, 16
 _MOST_SHEET_CELLS = 200_000_000
 
 
@@ -31,9 +32,50 @@ def parquet_values(file: parquet.ParquetFile) -> int:
     return sum(group.column(n).num_values for group in groups for n in range(group.num_columns))
 
 
+def row_group_sizes(path: Path) -> list[int]:
+    """In bytes, once unpacked. The index does not say how often a text repeats, so that is read."""
+    with parquet.ParquetFile(path) as file:
+        groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+        chunks = [[group.column(n) for n in range(group.num_columns)] for group in groups]
+        sizes = [
+            sum(max(8 * c.num_values, c.total_uncompressed_size) for c in own) for own in chunks
+        ]
+        texts = [[c for c in own if c.physical_type == "BYTE_ARRAY"] for own in chunks]
+    # As a dictionary each text is held once. The kind that shares prefixes cannot be read so.
+    shared = {c.path_in_schema for own in texts for c in own if "DELTA_BYTE_ARRAY" in c.encodings}
+    plain = {c.path_in_schema for own in texts for c in own} - shared
+    with parquet.ParquetFile(
+        path, read_dictionary=plain, buffer_size=2**18, pre_buffer=False
+    ) as file:
+        for group, own in enumerate(texts):
+            for chunk in own:
+                name, rows = chunk.path_in_schema, 2**14
+                if name in shared:
+                    rows = min(max(2**28 // max(chunk.total_uncompressed_size, 1), 1), rows)
+                elif not chunk.has_dictionary_page:
+                    continue
+                for batch in file.iter_batches(rows, [group], [name], use_threads=False):
+                    sizes[group] += sum(map(_text_size, batch.columns))
+                    if sizes[group] > ROW_GROUP_GIGABYTES * 1e9 and name in shared:
+                        break
+    return sizes
+
+
+def _text_size(array: pa.Array) -> int:
+    if isinstance(array, pa.ExtensionArray):
+        return _text_size(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return int(compute.binary_length(array.dictionary).take(array.indices).sum().as_py() or 0)
+    if isinstance(array, pa.StructArray):
+        return sum(map(_text_size, array.flatten()))
+    return _text_size(array.values) if hasattr(array, "values") else int(array.nbytes)
+
+
 def require_small_sheets(source: str, workbook: zipfile.ZipFile) -> None:
     """A sheet is read as a full rectangle, so one stray cell in a far corner can fill memory."""
-    require_size(source, archive_size(workbook), TABLE_GIGABYTES)
+    from openpyxl.utils import column_index_from_string
+
+    require_size(source, archive_size(workbook), WHOLE_GIGABYTES)
     for name in workbook.namelist():
         if name.startswith("xl/worksheets/"):
             with workbook.open(name) as sheet:

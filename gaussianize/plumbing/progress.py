@@ -28,7 +28,7 @@ def unwatched() -> Iterator[None]:
 
 
 def task(description: str, total: int) -> AbstractContextManager[Advance]:
-    """Yields a function to call with each amount of work done."""
+    """Yields a function to call with each amount of work done. A total of 0 is not known."""
     return watcher.get()(description, total)
 
 

@@ -1,67 +1,122 @@
 """Reading one column's cells as numbers, or saying exactly why not."""
 
-from dataclasses import dataclass
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from gaussianize.plumbing.errors import InputError, Remedy, counted
+from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.spelling import (
     CENSORING_MARK,
     CURRENCY,
+    FLAGS,
     MINUS,
+    MISSING,
     SIDES,
     is_number,
     number_pattern,
 )
 
 _MARKS = ".,"
+_NOTHING = pd.Series([], index=pd.Index([], dtype=np.int64), dtype=str)
+_NO_NUMBERS = _NOTHING.astype(np.float64)
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "NULL", "null", "N/A", "\\N"]
+_GLANCE = 200
+_MOST_HINTED = 5
+
+
+class Gaps(NamedTuple):
+    """What means a missing value. A code matches however it is spelled."""
+
+    options: ReadOptions
+    words: frozenset[str]
+    codes: list[float]
+
+    @classmethod
+    def of(cls, options: ReadOptions, *, as_one: bool = False) -> "Gaps":
+        """`as_one` takes the option for one value, such as -9,99."""
+        words = [options.missing.strip()] if as_one else options.missing_words
+        numbers = pd.Series([word.replace(",", ".") for word in words], dtype=object)
+        codes = pd.to_numeric(numbers, errors="coerce").dropna().tolist()
+        return cls(options, MISSING | {word.lower() for word in (*words, options.missing)}, codes)
 
 
 @dataclass(frozen=True)
 class Cells:
     """A column as `stored` numbers, which need no reading, and the `text` of its other cells.
 
-    Gaps are in neither. Both are indexed by row number.
+    Gaps are in neither. All are indexed by row number.
     """
 
     where: str
+    gaps: Gaps
     stored: pd.Series
     text: pd.Series
-    marks: pd.Series
+    marks: pd.Series = field(default_factory=lambda: _NOTHING)
     """< or >, for each censored cell. Its text is then just the limit."""
+    flags: pd.Series = field(default_factory=lambda: _NOTHING)
+    """The letters after a value, with their space."""
+    plain: tuple[str, pd.Series] | None = None
+    """Where all the text is bare numbers: their decimal mark, and their values."""
+    is_text: bool = False
+    """Where a glance shows it. `text` then has only the cells that were seen."""
 
     @classmethod
-    def of(cls, where: str, column: pd.Series, missing: frozenset[str]) -> "Cells":
+    def of(cls, where: str, column: pd.Series, gaps: Gaps, *, is_numeric: bool = False) -> "Cells":
+        """`is_numeric` is for a part of a column, whose whole is known to be."""
         column = column.dropna()
+        if pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "b":
+            return cls(where, gaps, column.astype(np.float64).dropna(), _NOTHING)
+        if not is_numeric and len(column) > 10 * _GLANCE:
+            seen = column.iloc[:: len(column) // _GLANCE]
+            glance = cls.of(where, seen, gaps)
+            if len(glance.words) > 0.9 * len(seen):
+                return replace(glance, is_text=True)
+        stored = _NO_NUMBERS
         if column.dtype == object:
             is_stored = column.map(lambda cell: not isinstance(cell, str) and is_number(cell))
-        else:
-            numeric = pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "b"
-            is_stored = pd.Series(numeric, index=column.index)
-        stored = column[is_stored.astype(bool)].astype(np.float64).dropna()
-        text = column[~is_stored.astype(bool)].astype(str).str.strip()
-        codes = pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna()
-        text = text[~text.str.lower().isin(missing)]
-        limits = text[text.str.match(CENSORING_MARK)].str.replace(
-            f"^{CENSORING_MARK}", "", regex=True
-        )
+            stored = column[is_stored.astype(bool)].astype(np.float64).dropna()
+            column = column[~is_stored.astype(bool)]
+        text = _as_text(column)
+        if (is_gap := text.isin(_USUAL_GAPS)).any():
+            text = text[~is_gap]
+        if plain := _plain(text):
+            return cls(where, gaps, stored, text, plain=plain)
+        text = text.str.strip()
+        text = text[~(text.str.lower().isin(gaps.words) | text.str.fullmatch(f":{FLAGS}"))]
+        limits = text[text.str.match(CENSORING_MARK)]
+        limits = limits.str.replace(f"^{CENSORING_MARK}", "", regex=True)
         limits = limits[limits.map(is_number).astype(bool)]
         # With no plain number among them, they are bands such as <18 and >65.
-        if len(limits) and not (len(stored) or text.drop(limits.index).map(is_number).any()):
+        if len(limits) and not (
+            is_numeric or len(stored) or any(map(is_number, text.drop(limits.index)))
+        ):
             limits = limits[:0]
         marks = text[limits.index].map(lambda cell: "<" if SIDES[cell[0]] < 0 else ">")
         text[limits.index] = limits
-        return cls(where, stored[~stored.isin(codes)], text, marks)
-
-    def without(self, row: int) -> "Cells":
-        parts = self.stored, self.text, self.marks
-        return Cells(self.where, *(each.drop(row, errors="ignore") for each in parts))
+        flagged = text[text.str.contains(f"[0-9]{FLAGS}$")]
+        flagged = flagged[flagged.map(is_number).astype(bool)]
+        flags = flagged.str.replace("^.* ", " ", regex=True)
+        # If every cell has letters, and they vary, those may well be units.
+        if len(flags) == len(column) + len(stored) and flags.nunique() > 1 and not is_numeric:
+            flags = flags[:0]
+        text[flags.index] = flagged[flags.index].str.replace(f"{FLAGS}$", "", regex=True)
+        return cls(where, gaps, stored, text, marks, flags, _plain(text))
 
     @property
-    def filled_rows(self) -> pd.Index:
-        return self.stored.index.union(self.text.index)
+    def odd_rows(self) -> pd.Index:
+        """The first row of each kind that bears on how the column is read."""
+        kinds = self.words, self.marks, self.flags, self._with_leading_zeros
+        rows = [*self.witnesses.values(), *(each.index[0] for each in kinds if len(each))]
+        return pd.Index(rows, dtype=np.int64)
 
     @cached_property
     def readable(self) -> dict[str, pd.Series]:
@@ -70,21 +125,63 @@ class Cells:
 
     @cached_property
     def words(self) -> pd.Series:
+        if self.plain or self.text.empty:
+            return _NOTHING
         return self.text[~(self.readable["."] | self.readable[","])]
 
     @property
     def is_numeric(self) -> bool:
         """Mostly numbers. Many different words among them make it a column of codes instead."""
         share = len(self.words) / max(len(self.stored) + len(self.text), 1)
-        return share <= 0.1 or (share < 0.5 and self.words.nunique() <= 5)
+        return (share <= 0.1 or (share < 0.5 and self.words.nunique() <= 5)) and not self.is_list
+
+    @cached_property
+    def is_list(self) -> bool:
+        """Whether cells such as 4,5 are choices from a numbered list, rather than decimals."""
+        if self.gaps.options.decimal == "," or "," not in self.witnesses:
+            return False
+        if not self.text.iloc[:_GLANCE].str.fullmatch("[1-9][0-9]?(?:, ?[1-9][0-9]?)*").all():
+            return False
+        counts = self.text.iloc[: 50 * _GLANCE].value_counts()
+        choices = {cell: re.split(", ?", cell) for cell in counts.index}
+        lists = [own for own in choices.values() if len(own) > 1]
+        # Decimals soon repeat a digit, and halves and quarters have few endings.
+        if any(len(set(own)) < len(own) for own in lists) or len({own[-1] for own in lists}) < 2:
+            return False
+        if {own[-1] for own in lists} <= {"25", "5", "75"} or not all(
+            map(str.isdigit, chain(*lists))
+        ):
+            return False
+        singles = counts[[len(own) == 1 for own in choices.values()]]
+        first_choices = {int(own[0]) for own in choices.values() if own[0].isdigit()}
+        in_range = max(int(own[-1]) for own in lists) <= 2 * max(first_choices) + 1
+        in_order = all(own == sorted(own, key=int) for own in lists)
+        is_long = any(len(own) > 2 for own in lists)
+        many_singles = singles.sum() >= max(0.3 * counts.sum(), 3)
+        return is_long or (in_range and (many_singles or (in_order and len(lists) >= 8)))
 
     @property
     def has_leading_zeros(self) -> bool:
-        return bool(self.text.str.fullmatch("0[0-9]+").any())
+        return not self._with_leading_zeros.empty
+
+    @property
+    def _with_leading_zeros(self) -> pd.Series:
+        if self.plain and (self.plain[1].to_numpy()[:_GLANCE] % 1).any():
+            return _NOTHING
+        return self.text[self.text.str.fullmatch("0[0-9]+")] if len(self.text) else _NOTHING
 
     @cached_property
     def witnesses(self) -> dict[str, int]:
         """For each decimal mark that some cell insists on, the first such row."""
+        if self.text.empty:
+            return {}
+        if self.plain:
+            mark = self.plain[0]
+            for text in (self.text.iloc[:_GLANCE], self.text):
+                text = text[text.str.contains(mark, regex=False)]
+                if len(own := text[~text.str.fullmatch(number_pattern(_MARKS.replace(mark, "")))]):
+                    return {mark: int(own.index[0])}
+            return {}
         only = {
             ".": self.readable["."] & ~self.readable[","],
             ",": self.readable[","] & ~self.readable["."],
@@ -99,12 +196,16 @@ class Cells:
             raise InputError(
                 f"{self.where} {problem}: it has {shown}.", "Spell its numbers one way."
             )
-        for marks in ({given} if given else set(), set(self.witnesses), file_marks):
+        if self.text.empty:
+            return "."
+        # Between commas, decimal commas are too rare for another column to vouch for them.
+        vouched = file_marks if separator != "," else file_marks - {","}
+        for marks in ({given} if given else set(), set(self.witnesses), vouched):
             if len(marks) == 1:
                 return min(marks)
         # Only 1,234 and 1.234 are left open, and a file's separator may settle those.
         ambiguous = self.text.str.contains("[.,]" if separator == ";" else ",") & self.readable["."]
-        if separator != "," and ambiguous.any():
+        if (separator != "," or "," in file_marks) and ambiguous.any():
             raise InputError(
                 f"{self.where} has {self._cell(ambiguous.idxmax())}, where the mark may be for "
                 "decimals or for thousands.",
@@ -112,36 +213,61 @@ class Cells:
             )
         return "."
 
-    def require_numbers(self) -> None:
-        if not self.is_numeric:
+    def require_numbers(self, *, is_numeric: bool = False) -> None:
+        if not is_numeric and self.is_list:
+            example = self._cell(self.witnesses[","])
+            raise InputError(
+                f"{self.where} looks like lists of choices, such as {example}.",
+                Remedy("If they are decimals, pass {decimal} ,"),
+            )
+        if not (is_numeric or self.is_numeric):
             raise InputError(
                 f"{self.where} holds text, such as {self._cell(self.words.index[0])}.",
                 Remedy("Name only numeric columns in {columns}."),
             )
         if len(self.words):
-            row, word = next(iter(self.words.items()))
+            options, words = self.gaps.options, self.words.unique()
             more = f" and {counted(len(self.words) - 1, 'more word')}" * (len(self.words) > 1)
+            hints = ", or pass {missing} {0}" * (
+                len(words) <= _MOST_HINTED and max(map(len, words)) <= 40
+            )
+            hints += ", or pass {skip_rows} {1}" * (len(self.words) <= _MOST_HINTED)
             raise InputError(
-                f"{self.where} is mostly numbers, but has {self._cell(row)}{more}.",
+                f"{self.where} is mostly numbers, but has {self._cell(self.words.index[0])}{more}.",
                 Remedy(
-                    "Mend the cell, or pass {missing} {0!r:.40} or {skip_rows} {1}, or leave the "
-                    "column out with {columns}.",
-                    word,
-                    row,
+                    "Mend the cell" + hints + ", or leave the column out with {columns}.",
+                    options.also_missing(*words[:_MOST_HINTED]),
+                    options.also_skipping(*self.words.index[:_MOST_HINTED]),
                 ),
             )
 
     def values(self, decimal: str) -> pd.Series:
         """The numbers by row, without the gaps and the words."""
-        text = self.text[self.readable[decimal]]
-        if not text.str.fullmatch(f"-?[0-9]*[{decimal}]?[0-9]*(?:[eE][-+]?[0-9]+)?").all():
-            text = self._bare(text, decimal)
-        read = text.str.replace(",", ".", regex=False).astype("float64[pyarrow]").astype(np.float64)
-        values = pd.concat([self.stored, read]) if len(self.stored) else read
+        if self.text.empty:
+            read = _NO_NUMBERS
+        elif self.plain and self.plain[0] == decimal:
+            read = self.plain[1]
+        else:
+            text = self.text[self.readable[decimal]]
+            if not text.str.fullmatch(f"-?[0-9]*[{decimal}]?[0-9]*(?:[eE][-+]?[0-9]+)?").all():
+                text = self._bare(text, decimal)
+            read = text.str.replace(",", ".", regex=False).astype("float64[pyarrow]").astype(float)
+        values = (
+            pd.concat([self.stored, read])
+            if len(self.stored) and len(read)
+            else read
+            if len(read)
+            else self.stored
+        )
+        if self.gaps.codes:
+            values = values[~values.isin(self.gaps.codes)]
         if (infinite := np.isinf(values)).any():
             raise InputError(
                 f"{self.where} is infinite in row {infinite.idxmax()}.",
-                Remedy("Mend the cell, or pass {missing} inf."),
+                Remedy(
+                    "Mend the cell, or pass {missing} {0}.",
+                    self.gaps.options.also_missing("inf", "-inf"),
+                ),
             )
         return values
 
@@ -158,3 +284,26 @@ class Cells:
 
     def _cell(self, row: object) -> str:
         return f"{self.text[row]!r:.60} in row {row}"
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    try:
+        return column.astype(str)
+    except (UnicodeError, pa.ArrowException):  # Such as the bytes of pictures.
+        return pd.Series(str(column.dtype), column.index, str)
+
+
+def _plain(text: pd.Series) -> tuple[str, pd.Series] | None:
+    """The quick way, which most columns of numbers allow."""
+    cells = pa.array(text)
+    for mark in _MARKS if len(text) else "":
+        with suppress(pa.ArrowInvalid):
+            # Arrow goes on after a cell that fails, so a few are tried first.
+            for some in (cells[:_GLANCE], cells):
+                if mark == "," and compute.any(compute.match_substring(some, ".")).as_py():
+                    return None
+                spelled = some if mark == "." else compute.replace_substring(some, ",", ".")
+                values = spelled.cast(pa.float64()).to_numpy()
+            if np.isfinite(values).all():
+                return mark, pd.Series(values, text.index, copy=False)
+    return None

@@ -1,90 +1,124 @@
 """Opening a table, whichever kind of file holds it."""
 
-import io
+import re
+import shutil
 import sys
 import warnings
-import zipfile
-import zlib
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import mkdtemp
+from typing import IO
 
 import pandas as pd
-import pyarrow as pa
-from pyarrow import parquet
-from python_calamine import CalamineError, CalamineWorkbook
 
-from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of, unknown_name
-from gaussianize.plumbing.limits import (
-    TABLE_GIGABYTES,
-    parquet_values,
-    require_size,
-    require_small_sheets,
-)
-from gaussianize.tables.delimited import read_delimited
-from gaussianize.tables.header import named_columns, unique_names
+from gaussianize.plumbing.errors import DataWarning, InputError
+from gaussianize.plumbing.limits import WHOLE_GIGABYTES, require_size
+from gaussianize.tables.delimited import Delimited
+from gaussianize.tables.numbers import Gaps
 from gaussianize.tables.options import ReadOptions
+from gaussianize.tables.parquet import ParquetFiles
+from gaussianize.tables.sampling import sampled
+from gaussianize.tables.source import Source
 from gaussianize.tables.table import Table
+from gaussianize.tables.workbook import Sheet, is_workbook
 
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_DAMAGED_WORKBOOK = (
-    CalamineError,
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    RuntimeError,
-    UnicodeError,
-)
+_SPSS = (b"$FL2", b"$FL3")
+_STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00")
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
-    """Read CSV, TSV, Parquet or a workbook, told apart by content. `-` is standard input."""
+    """Every row, in memory. `-` is standard input."""
     options = options or ReadOptions()
-    piped = str(path) == "-"
-    source = "standard input" if piped else str(path)
-    if not piped:
-        require_size(source, path.stat().st_size, TABLE_GIGABYTES)
-    raw = sys.stdin.buffer.read() if piped else path.read_bytes()
-    if raw.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-        return Table(source, _parquet_cells(source, raw), options)
-    if raw.startswith(_WORKBOOK_SIGNATURES):
-        return Table(source, _sheet_cells(source, raw, options), options)
-    if raw.startswith(b"\x1f\x8b"):
-        raise InputError(f"{source} is compressed.", "Unpack it first.")
-    cells, dialect = read_delimited(source, raw, options)
-    return Table(source, cells, options, dialect)
+    source, parts, size = _opened(path, options), [], 0
+    for part in source.parts():
+        parts.append(part)
+        size += part.memory_usage().sum()
+        require_size(source.name, size, WHOLE_GIGABYTES)
+    return _table(source, parts, options, None)
 
 
-def _parquet_cells(source: str, raw: bytes) -> pd.DataFrame:
+def sample_table(
+    path: Path, options: ReadOptions, groups: Callable[[Table], Sequence[str]] = lambda table: ()
+) -> Table:
+    """Every row, or a sample of a huge table. `groups` names columns of which no value may lack."""
+    source = _opened(path, options)
+    if not isinstance(source, Delimited | ParquetFiles):
+        return _table(source, list(source.parts()), options, None)
+    names = Table(source, pd.DataFrame(columns=list(source.header)), gaps := Gaps.of(options))
+    parts, rows = sampled(source, gaps, groups(names))
+    table = _table(source, parts, options, rows)
+    if rows and len(table.cells) < rows:
+        cause = f"{source.name} has {rows:,} rows, so a random {len(table.cells):,} stand for them."
+        warnings.warn(cause, DataWarning, stacklevel=2)
+    return table
+
+
+def _table(
+    source: Source, parts: list[pd.DataFrame], options: ReadOptions, rows: int | None
+) -> Table:
+    if not parts:
+        raise InputError(f"{source.name} has no rows of data below its header.")
+    cells = pd.concat(parts)
+    parts.clear()
+    if not cells.index.is_monotonic_increasing:
+        for name in cells:  # A column at a time, so that there are never two copies.
+            cells[name] = cells[name].array.take(cells.index.argsort())
+        cells.index = cells.index.sort_values()
+    if rows is None and not isinstance(source, ParquetFiles):
+        unnamed = [name for name, own in source.header.items() if not own.strip()]
+        cells = cells.drop(columns=[name for name in unnamed if (cells[name] == "").all()])
+    # -9,99 is a list of two codes, unless it stands in the file.
+    texts = (column for _, column in cells.items() if pd.api.types.is_string_dtype(column))
+    as_one = "," in options.missing and any((own == options.missing).any() for own in texts)
+    return Table(source, cells, Gaps.of(options, as_one=as_one), rows).without_totals()
+
+
+def _opened(path: Path, options: ReadOptions) -> Source:
+    if str(path) != "-" and (path.is_file() or path.is_dir()):
+        return _source(str(path), path, options)
+    # A pipe can be read only once, so it is copied to disk.
+    name = "standard input" if str(path) == "-" else str(path)
+    if path.is_char_device() and not path.samefile("/dev/stdin"):
+        raise InputError(f"{name} is a device.", "Give the name of a table.")
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as pipe:
+        folder = mkdtemp(prefix="gaussianize-")
+        try:
+            _copy(name, pipe, copy := Path(folder, "table"))
+            source = _source(name, copy, options)
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+    weakref.finalize(source, shutil.rmtree, folder, ignore_errors=True)
+    return source
+
+
+def _copy(name: str, pipe: IO[bytes], path: Path) -> None:
     try:
-        file = parquet.ParquetFile(pa.BufferReader(raw))
-        require_size(source, 8 * parquet_values(file), TABLE_GIGABYTES)
-        stored = file.read()
-        stored.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"Cannot read {source} as Parquet ({error}).", "Save it again.") from None
-    if not stored.num_rows:
-        raise InputError(f"{source} has no rows of data.")
-    stored = stored.rename_columns(unique_names(stored.column_names))
-    cells = stored.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-    return cells.set_axis(range(1, len(cells) + 1))
-
-
-def _sheet_cells(source: str, raw: bytes, options: ReadOptions) -> pd.DataFrame:
-    try:
-        if raw.startswith(b"PK"):
-            require_small_sheets(source, zipfile.ZipFile(io.BytesIO(raw)))
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-        names = workbook.sheet_names
-        if options.sheet is not None and options.sheet not in names:
-            raise unknown_name("sheet", options.sheet, names, source)
-        sheets = map(workbook.get_sheet_by_name, [options.sheet] if options.sheet else names)
-        sheet = next((sheet for sheet in sheets if sheet.height), None)
-    except _DAMAGED_WORKBOOK as error:
+        with path.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+    except OSError as error:
         raise InputError(
-            f"Cannot read {source} as a workbook ({error}).", "Save it again."
+            f"Cannot keep a copy of {name} in {path.parents[1]}: {error.strerror}.",
+            "Set TMPDIR to a folder with room for it.",
         ) from None
-    if sheet is None:
-        raise InputError(f"{source} is empty.", "Save the table again.")
-    if options.sheet is None and len(names) > 1:
-        advice = Remedy("{sheet} picks from: {0}.", some_of(names))
-        warnings.warn(DataWarning(f"{source}: read sheet {sheet.name!r}.", advice), stacklevel=2)
-    return named_columns(source, iter(sheet.to_python(skip_empty_area=False)), options, object)
+
+
+def _source(name: str, path: Path, options: ReadOptions) -> Source:
+    """Told apart by content."""
+    if path.is_dir():
+        return ParquetFiles(name, path)
+    with path.open("rb") as file:
+        start = file.read(16)
+    if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        return ParquetFiles(name, path)
+    if start.startswith(b"\xd0\xcf\x11\xe0") or (
+        start.startswith(b"PK\x03\x04") and is_workbook(path)
+    ):
+        return Sheet(name, path, options)
+    if start.startswith(_SPSS) or _STATA.match(start):
+        from gaussianize.tables.labelled import SPSS, STATA, Labelled
+
+        return Labelled(name, path, SPSS if start.startswith(_SPSS) else STATA)
+    return Delimited(name, path, options)

@@ -5,6 +5,7 @@ import re
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "#n/a", "<na>", "\\n"]
 ) | frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "?", "k.a.", "n/d"])
+MISSING |= {":", *("*" * count for count in range(1, 11))}
 
 MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
@@ -15,6 +16,8 @@ CURRENCY = (
 SIDES = {"<": -1, "\N{LESS-THAN OR EQUAL TO}": -1, ">": 1, "\N{GREATER-THAN OR EQUAL TO}": 1}
 CENSORING_MARK = f"[{''.join(SIDES)}]=? *"
 """As in <0.5, for a measurement that lay below what could be measured."""
+FLAGS = " [bcdefnprsuz]{1,3}"
+"""As in 183.9 p, by which Eurostat means a provisional figure."""
 
 
 def number_pattern(decimal: str) -> str:
@@ -31,7 +34,9 @@ def number_pattern(decimal: str) -> str:
     return f"(?:{signed}|{bracketed})"
 
 
-_ANY_NUMBER = re.compile(f"(?:{CENSORING_MARK})?(?:{number_pattern('.')}|{number_pattern(',')})")
+_ANY_NUMBER = re.compile(
+    f"(?:{CENSORING_MARK})?(?:{number_pattern('.')}|{number_pattern(',')})(?:{FLAGS})?"
+)
 
 
 def is_number(cell: object) -> bool:

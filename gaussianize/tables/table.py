@@ -3,60 +3,74 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of, unknown_name
-from gaussianize.plumbing.progress import track
-from gaussianize.samples import has_few_values
-from gaussianize.tables.delimited import Dialect
-from gaussianize.tables.numbers import Cells
-from gaussianize.tables.options import ReadOptions
-from gaussianize.tables.spelling import MISSING
+from gaussianize.plumbing.progress import task, track
+from gaussianize.samples import has_few_values, present
+from gaussianize.tables.codes import identifier, missing_codes
+from gaussianize.tables.numbers import Cells, Gaps
+from gaussianize.tables.source import Source
 
 _SUMMARY_LABEL = re.compile(
     r"\W*((grand |sub)?total\w{0,2}|totaux|sum|summe|somme|suma|gesamt\w*|average|mean)\W*", re.I
 )
+LISTS = "lists of choices, or else decimals"
 
 
 class Table:
-    """`cells` is indexed by row number in the file. `dialect` is None unless the file was text."""
+    """`cells` is indexed by row number in the file.
+
+    Where they are only a sample, or are shortened, `rows` counts those of the whole file.
+    """
 
     def __init__(
-        self, source: str, cells: pd.DataFrame, options: ReadOptions, dialect: Dialect | None = None
+        self, origin: Source, cells: pd.DataFrame, gaps: Gaps, rows: int | None = None
     ) -> None:
-        self.source, self.cells, self.dialect = source, cells, dialect
-        self._given_decimal = options.decimal
-        extra = [options.missing, *options.missing.split(",")]
-        missing = MISSING | {word.strip().lower() for word in extra}
-        self._columns = {
-            name: Cells.of(f"{source}: column {name!r}", column, missing)
-            for name, column in cells.items()
-        }
+        self.origin, self.source, self.cells, self.rows = origin, origin.name, cells, rows
+        self._gaps, self._given_decimal = gaps, gaps.options.decimal
+        self._whole: Table | None = None
+        self._columns: dict[str, Cells] = {}
         self._values: dict[str, pd.Series] = {}
-        if self._ends_in_totals():
-            last = cells.index[-1]
-            self.cells = cells.drop(index=last)
-            self._columns = {name: each.without(last) for name, each in self._columns.items()}
-            self._values.clear()
+        self._marks: dict[str, str] = {}
+
+    def parts(self) -> Iterator["Table"]:
+        """Every row of the file, read as those of this table are."""
+        if self.rows is None:
+            yield self
+            return
+        with task("Writing rows", self.rows) as advance:
+            for cells in self.origin.parts():
+                part = Table(self.origin, cells, self._gaps)
+                part._whole = self
+                yield part
+                advance(len(cells))
 
     @cached_property
     def numeric_names(self) -> list[str]:
-        columns = track(self._columns.items(), "Reading columns", len(self._columns))
-        return [name for name, column in columns if column.is_numeric]
+        if self._whole:
+            return self._whole.numeric_names
+        names = track(self.cells, "Reading columns", self.cells.shape[1])
+        return [name for name in names if self._column(name).is_numeric]
 
-    @property
+    @cached_property
     def decimal(self) -> str:
-        """The mark for numbers written back. Without fractions, semicolons imply a comma."""
-        marks = {self._given_decimal} if self._given_decimal else self._marks_seen
-        return "," if marks == {","} or (not marks and self._separator == ";") else "."
+        """The mark for numbers written back: that of most columns, or else the separator's."""
+        if self._whole or self._given_decimal:
+            return self._whole.decimal if self._whole else str(self._given_decimal)
+        lead = self._marks_seen[","] - self._marks_seen["."]
+        return "," if lead + {",": -1, ";": 1}.get(self._separator, 0) * (lead >= 0) > 0 else "."
 
     def decimal_of(self, name: str) -> str:
         """A column keeps its own mark, even where others in the file differ."""
-        own = self._columns[name].witnesses
+        if self._whole:
+            return self._whole.decimal_of(name)
+        own = self._column(name).witnesses
         return min(own) if len(own) == 1 else self.decimal
 
     def matches(self, name: str) -> list[str]:
@@ -76,12 +90,44 @@ class Table:
     def numbers(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns as floats, with NaN for the gaps."""
         for name in names:
-            self._columns[name].require_numbers()
-        return pd.DataFrame({name: self._read(name) for name in names}, index=self.cells.index)
+            self._column(name).require_numbers(is_numeric=self._whole is not None)
+        columns = {name: self._read(name) for name in names}
+        return pd.DataFrame(columns, index=self.cells.index, copy=False)
+
+    def warn_of_odd_values(self, names: Sequence[str]) -> None:
+        """Of likely codes for a missing value in these columns, and of flags."""
+        numbers = {name: present(own.to_numpy()) for name, own in self.numbers(names).items()}
+        found = {code: None for values in numbers.values() for code in missing_codes(values)}
+        if found:
+            codes = [f"{code:.15g}" for code in found]
+            holders = (repr(name) for name in names if np.isin(numbers[name], list(found)).any())
+            cause = (
+                f"{some_of(codes)} lies apart from the other values, and may mean a missing one "
+                f"in {some_of(holders, 15)}."
+            )
+            advice = Remedy("If so, pass {missing} {0}.", self._gaps.options.also_missing(*codes))
+            warnings.warn(DataWarning(cause, advice), stacklevel=2)
+        if flagged := [name for name in names if len(self.flags(name))]:
+            row = self.flags(flagged[0]).index[0]
+            warnings.warn(
+                f"Letters after values, as in {self.cells[flagged[0]][row].strip()!r}, are read as "
+                f"flags in {some_of(map(repr, flagged))}. Only an output that is text keeps them.",
+                DataWarning,
+                stacklevel=2,
+            )
+
+    def clear_of_codes(self, values: pd.DataFrame) -> pd.DataFrame:
+        """A new value that equals a code for a gap, such as 0, moves by the least amount."""
+        if self._gaps.codes and (is_code := values.isin(self._gaps.codes)).any(axis=None):
+            return values.mask(is_code, values + np.spacing(np.maximum(values.abs(), 1)))
+        return values
+
+    def flags(self, name: str) -> pd.Series:
+        return self._column(name).flags
 
     def censoring(self, name: str) -> pd.Series:
         """< or > for each row that is censored. `numbers` has its limit."""
-        return self._columns[name].marks
+        return self._column(name).marks
 
     def measurements(self, names: Sequence[str]) -> pd.DataFrame:
         """`numbers`, with each censored value as Python takes it: text such as "<0.5"."""
@@ -98,7 +144,11 @@ class Table:
         """
         cells = self.cells[name].astype(object)
         if name in self.numeric_names:
-            cells = cells.where(cells.index.isin(self._columns[name].filled_rows))
+            column = self._column(name)
+            values = column.values(min(column.witnesses, default="."))
+            cells = cells.where(cells.index.isin(values.index.append(column.words.index)))
+        elif (declared := self.origin.gaps(name, cells)) is not None:
+            cells = cells.mask(declared)
         return cells.where(cells.notna() & (cells != ""), None)
 
     def select(
@@ -116,7 +166,8 @@ class Table:
         """
         if names:
             return dict.fromkeys(self.resolve(names), "")
-        reasons = {name: "text" for name in self.cells if name not in taken}
+        others = (name for name in self.cells if name not in taken)
+        reasons = {name: LISTS if self._column(name).is_list else "text" for name in others}
         numeric = [name for name in self.numeric_names if name not in taken]
         reasons |= {name: self._not_a_measurement(name, counts) for name in numeric}
         if anything and all(reasons.values()):
@@ -131,46 +182,76 @@ class Table:
 
     def is_plain_numbers(self, name: str) -> bool:
         """Whether a column's text can be stored as numbers with nothing lost."""
-        column = self._columns[name]
+        column = self._column(name)
+        if column.is_list or len(column.flags):
+            return False
         plain = column.text.str.fullmatch("-?[0-9]{1,15}([.,][0-9]+)?([eE][-+]?[0-9]{1,2})?").all()
         return bool(
             plain and len(column.text) and not (column.has_leading_zeros or len(column.marks))
         )
 
     def _not_a_measurement(self, name: str, counts: bool) -> str:
-        if self._columns[name].has_leading_zeros:
+        if role := self.origin.role(name):
+            return role
+        if self._column(name).has_leading_zeros:
             return "identifier with leading zeros"
-        values = self.numbers([name])[name].dropna().to_numpy()
-        distinct = np.unique(values)
-        is_count = counts and len(distinct) > 2
-        if has_few_values(len(distinct), len(values)) and not is_count:
+        values = present(self.numbers([name])[name].to_numpy())
+        # A long column mostly shows at its start that it has many values.
+        distinct = len(np.unique(values[:1000]))
+        if has_few_values(distinct, len(values)):
+            distinct = len(np.unique(values))
+        if has_few_values(distinct, len(values)) and not (counts and distinct > 2):
             return "few distinct values" if len(values) else "empty"
-        if len(distinct) == len(values) and (np.diff(distinct) == 1).all() and distinct[0] % 1 == 0:
-            return "identifier of consecutive integers"
-        return ""
+        return identifier(
+            name, values, len(values) * (self.rows or len(self.cells)) // len(self.cells)
+        )
 
     @property
     def _separator(self) -> str:
         # A single column has no separator, so its commas say nothing.
-        return self.dialect.separator if self.dialect and self.cells.shape[1] > 1 else ""
+        return self.origin.separator if self.cells.shape[1] > 1 else ""
 
     @cached_property
-    def _marks_seen(self) -> set[str]:
-        return {mark for name in self.numeric_names for mark in self._columns[name].witnesses}
+    def _marks_seen(self) -> Counter[str]:
+        return Counter(mark for name in self.numeric_names for mark in self._column(name).witnesses)
+
+    def _column(self, name: str) -> Cells:
+        if name not in self._columns:
+            cells, where = self.cells[name], f"{self.source}: column {name!r}"
+            if (declared := self.origin.gaps(name, cells)) is not None:
+                cells = cells[~declared]
+            is_numeric = self._whole is not None and name in self._whole.numeric_names
+            self._columns[name] = Cells.of(where, cells, self._gaps, is_numeric=is_numeric)
+        return self._columns[name]
+
+    def _mark_of(self, name: str) -> str:
+        column = self._column(name)
+        if self._whole is None:
+            return column.decimal_mark(self._given_decimal, set(self._marks_seen), self._separator)
+        whole = self._whole
+        if name not in whole._marks:
+            whole._marks[name] = whole._mark_of(name)
+        return column.decimal_mark(whole._marks[name], set(), self._separator)
 
     def _read(self, name: str) -> pd.Series:
         if name not in self._values:
-            column = self._columns[name]
-            mark = column.decimal_mark(self._given_decimal, self._marks_seen, self._separator)
-            self._values[name] = column.values(mark)
+            self._values[name] = self._column(name).values(self._mark_of(name))
         return self._values[name]
+
+    def without_totals(self) -> "Table":
+        if self._ends_in_totals():
+            return Table(self.origin, self.cells.iloc[:-1], self._gaps)
+        return self
 
     def _ends_in_totals(self) -> bool:
         """A last row that is labelled as totals and adds up. With one sign only, it stays."""
         last = self.cells.index[-1]
-        labelled = any(_SUMMARY_LABEL.fullmatch(str(cell)) for cell in self.cells.loc[last])
+        labelled = any(
+            _SUMMARY_LABEL.fullmatch(str(cell))
+            for cell in self.cells.iloc[-1:].astype(object).iloc[0]
+        )
         adds_up = []
-        for name in self.numeric_names:
+        for name in self.numeric_names if self.rows is None else ():
             try:
                 values = self._read(name)
             except InputError:
@@ -183,7 +264,7 @@ class Table:
         if labelled and summed:
             warnings.warn(DataWarning(f"{row} holds totals, and is left out."), stacklevel=2)
         elif labelled or summed:
-            advice = Remedy("If so, pass {skip_rows} {0}.", last)
+            advice = Remedy("If so, pass {skip_rows} {0}.", self._gaps.options.also_skipping(last))
             warnings.warn(
                 DataWarning(f"{row} may be a summary of the others.", advice), stacklevel=2
             )

@@ -31,6 +31,8 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
 
     name: ClassVar[str]
     bounds: Bounds = None
+    _missing = ""
+    """What meant a missing value in the file that the command fitted it to."""
 
     def __init__(self, *, standardize: bool = True, out_of_range: OutOfRange = "raise") -> None:
         self.standardize = standardize

@@ -6,8 +6,9 @@ valid result. There the output is cut one width of its fitted range outside that
 values past the cut are clipped and counted too.
 """
 
+import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ Mask = NDArray[np.bool_]
 _USUAL_ADVICE = Remedy("Choose another transform, or set {out_of_range} to clip or nan.")
 # More are summarised, so that the time does not grow with predictions times residuals.
 _MOST_RESIDUALS = 5000
+_FOUND = re.compile(r"(.* has )([0-9,]+) values?( .*)(, such as .*)", re.S)
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,20 @@ class Policy:
             f"Column {self.column!r} has {counted(count, 'value')} {problem}, "
             f"such as {values[first]:.12g} in row {self.rows[first]}"
         )
+
+
+def added_up(messages: Iterable[str]) -> list[str]:
+    """The warnings about several parts of a table, as they would read for the whole."""
+    totals: dict[tuple[str, str], tuple[int, str]] = {}
+    for message in messages:
+        found = _FOUND.fullmatch(message)
+        lead, count, problem, example = found.groups() if found else (message, "0", "", "")
+        earlier, example = totals.get((lead, problem), (0, example))
+        totals[lead, problem] = earlier + int(count.replace(",", "")), example
+    return [
+        lead + (counted(count, "value") + problem + example) * bool(count)
+        for (lead, problem), (count, example) in totals.items()
+    ]
 
 
 def _reach_of(fit: ColumnFit) -> str:
