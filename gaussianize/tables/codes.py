@@ -11,7 +11,7 @@ _ENTITIES = (
     "order|parcel|participant|patient|product|respondent|site|station|store|subject|tract|user"
 )
 _CODE_NAME = re.compile(
-    r"(.* )?(id|identifier|code|cd|zip ?5?|postal|(zip|post|postal|bar)code|plz|cep|fips ?5?|geoid|"
+    r"(.* )?(id|identifier|code|cd|zip ?5?|postal|(zip|post|postal|bar)code|plz|postleitzahl|cep|fips ?5?|geoid|"
     rf"sku|upc|ean ?(13)?|gtin|isbn|naics|sic|phone|telephone|"
     rf"({_ENTITIES}) ?(id|no|nr|num|number|key))"
     r"|(id|zip|fips) (state|county|code|no|number)|id .*"

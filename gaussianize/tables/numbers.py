@@ -75,7 +75,7 @@ class Cells:
         column = column.dropna()
         if pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "b":
             return cls(where, gaps, column.astype(np.float64).dropna(), _NOTHING)
-        if not is_numeric and len(column) > 10 * _GLANCE:
+        if not is_numeric and len(column) > 10 * _GLANCE and not _plain(_as_text(column.iloc[:20])):
             seen = column.iloc[:: len(column) // _GLANCE]
             glance = cls.of(where, seen, gaps)
             if len(glance.words) > 0.9 * len(seen):
@@ -177,10 +177,11 @@ class Cells:
             return {}
         if self.plain:
             mark = self.plain[0]
+            # Of bare numbers, only those like 1.234 can be read the other way too.
+            either = f"[^{mark}]*|[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}(?:[eE][-+]?[0-9]+)?"
             for text in (self.text.iloc[:_GLANCE], self.text):
-                text = text[text.str.contains(mark, regex=False)]
-                if len(own := text[~text.str.fullmatch(number_pattern(_MARKS.replace(mark, "")))]):
-                    return {mark: int(own.index[0])}
+                if not (is_either := text.str.fullmatch(f"(?:{either})")).all():
+                    return {mark: int(is_either.idxmin())}
             return {}
         only = {
             ".": self.readable["."] & ~self.readable[","],
@@ -243,33 +244,29 @@ class Cells:
 
     def values(self, decimal: str) -> pd.Series:
         """The numbers by row, without the gaps and the words."""
+        values = self.unchecked_values(decimal)
+        if (infinite := np.isinf(values)).any():
+            codes = self.gaps.options.also_missing("inf", "-inf")
+            raise InputError(
+                f"{self.where} is infinite in row {infinite.idxmax()}.",
+                Remedy("Mend the cell, or pass {missing} {0}.", codes),
+            )
+        return values
+
+    def unchecked_values(self, decimal: str) -> pd.Series:
         if self.text.empty:
-            read = _NO_NUMBERS
+            values = _NO_NUMBERS
         elif self.plain and self.plain[0] == decimal:
-            read = self.plain[1]
+            values = self.plain[1]
         else:
             text = self.text[self.readable[decimal]]
             if not text.str.fullmatch(f"-?[0-9]*[{decimal}]?[0-9]*(?:[eE][-+]?[0-9]+)?").all():
                 text = self._bare(text, decimal)
-            read = text.str.replace(",", ".", regex=False).astype("float64[pyarrow]").astype(float)
-        values = (
-            pd.concat([self.stored, read])
-            if len(self.stored) and len(read)
-            else read
-            if len(read)
-            else self.stored
-        )
-        if self.gaps.codes:
-            values = values[~values.isin(self.gaps.codes)]
-        if (infinite := np.isinf(values)).any():
-            raise InputError(
-                f"{self.where} is infinite in row {infinite.idxmax()}.",
-                Remedy(
-                    "Mend the cell, or pass {missing} {0}.",
-                    self.gaps.options.also_missing("inf", "-inf"),
-                ),
-            )
-        return values
+            text = text.str.replace(",", ".", regex=False)
+            values = text.astype("float64[pyarrow]").astype(float)
+        if len(self.stored):
+            values = pd.concat([self.stored, values]) if len(values) else self.stored
+        return values[~values.isin(self.gaps.codes)] if self.gaps.codes else values
 
     def _bare(self, text: pd.Series, decimal: str) -> pd.Series:
         units = text.str.extract(f"({CURRENCY}|%)", expand=False)

@@ -66,7 +66,7 @@ def _table(
         for name in cells:  # A column at a time, so that there are never two copies.
             cells[name] = cells[name].array.take(cells.index.argsort())
         cells.index = cells.index.sort_values()
-    if rows is None and not isinstance(source, ParquetFiles):
+    if not isinstance(source, ParquetFiles):
         unnamed = [name for name, own in source.header.items() if not own.strip()]
         cells = cells.drop(columns=[name for name in unnamed if (cells[name] == "").all()])
     # -9,99 is a list of two codes, unless it stands in the file.

@@ -5,7 +5,6 @@ first odd cells, and some rows of every group.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from gaussianize.plumbing.progress import task
 from gaussianize.tables.numbers import Cells, Gaps
 from gaussianize.tables.source import Source
 
-MOST_CELLS, MOST_BYTES = 11_000_000, 170_000_000
+MOST_CELLS, MOST_BYTES = 11_000_000, 290_000_000
 _FEWEST_ROWS = 2000
 _MOST_GROUPS, _ROWS_A_GROUP = 10_000, 200
 _LONGEST_TEXT = 200
@@ -37,7 +36,10 @@ def sampled(
                 part = part[_lots(part) < share]
             kept.append(part)
             rows, size = rows + len(part), size + _size(part)
-            while size > MOST_BYTES or rows > max(MOST_CELLS // part.shape[1], _FEWEST_ROWS):
+            # A sample leaves room for the parts that stream past it.
+            while size > MOST_BYTES * (1 if share == 1 else 0.6) or rows > max(
+                MOST_CELLS // part.shape[1], _FEWEST_ROWS
+            ):
                 if share == 1:
                     for at, each in enumerate(kept):
                         kept[at] = _shortened(each)
@@ -50,9 +52,10 @@ def sampled(
                     for at, each in enumerate(kept):
                         kept[at] = each[_lots(each) < share]
                 rows, size = sum(map(len, kept)), sum(map(_size, kept))
-    if notable.rows is None:
+    if share == 1:
         return kept, None
-    return [*kept, notable.rows[_lots(notable.rows) >= share]], total
+    odd = notable.rows()
+    return [*kept, odd[_lots(odd) >= share]], total
 
 
 def _lots(part: pd.DataFrame) -> np.typing.NDArray[np.float64]:
@@ -77,10 +80,15 @@ def _shortened(part: pd.DataFrame) -> pd.DataFrame:
 class _Notable:
     def __init__(self, gaps: Gaps, groups: Sequence[str]) -> None:
         self._gaps, self._groups = gaps, list(groups)
-        self.rows: pd.DataFrame | None = None
+        self._found: list[pd.DataFrame] = []
 
     def add(self, part: pd.DataFrame) -> None:
-        self.rows = self._among(pd.concat([self.rows, self._among(part)]))
+        self._found.append(self._among(part))
+        if len(self._found) > 10:
+            self._found = [self.rows()]
+
+    def rows(self) -> pd.DataFrame:
+        return self._among(pd.concat(self._found))
 
     def _among(self, part: pd.DataFrame) -> pd.DataFrame:
         wanted, codes = [part.index[-1:]], {}
@@ -96,13 +104,16 @@ class _Notable:
         for _, column in part.items():
             cells = Cells.of("", column, self._gaps)
             wanted.append(cells.odd_rows)
-            with suppress(InputError):  # It is raised again if the column is used.
-                if not cells.is_text and len(
-                    values := cells.values(min(cells.witnesses, default="."))
-                ):
-                    wanted.append(values.index[[values.argmin(), values.argmax()]])
-                    wanted.append(values.index[values.to_numpy() % 1 != 0][:1])
-                    for own in codes.values():
-                        grouped = values.groupby(own)
-                        wanted += [grouped.idxmin(), grouped.idxmax()]
+            try:
+                values = cells.unchecked_values(min(cells.witnesses, default="."))
+            except InputError:  # It is raised again if the column is used.
+                continue
+            if len(values):
+                is_fraction = values != np.floor(values)
+                wanted.append(
+                    values.index[[values.argmin(), values.argmax(), is_fraction.argmax()]]
+                )
+                for own in codes.values():
+                    grouped = values.groupby(own)
+                    wanted += [grouped.idxmin(), grouped.idxmax()]
         return part[part.index.isin(np.concatenate(wanted))]

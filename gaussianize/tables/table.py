@@ -35,6 +35,7 @@ class Table:
         self.origin, self.source, self.cells, self.rows = origin, origin.name, cells, rows
         self._gaps, self._given_decimal = gaps, gaps.options.decimal
         self._whole: Table | None = None
+        self._totals: list[int] = []
         self._columns: dict[str, Cells] = {}
         self._values: dict[str, pd.Series] = {}
         self._marks: dict[str, str] = {}
@@ -46,6 +47,9 @@ class Table:
             return
         with task("Writing rows", self.rows) as advance:
             for cells in self.origin.parts():
+                cells = cells[self.cells.columns].drop(index=self._totals, errors="ignore")
+                if cells.empty:
+                    continue
                 part = Table(self.origin, cells, self._gaps)
                 part._whole = self
                 yield part
@@ -239,9 +243,11 @@ class Table:
         return self._values[name]
 
     def without_totals(self) -> "Table":
-        if self._ends_in_totals():
-            return Table(self.origin, self.cells.iloc[:-1], self._gaps)
-        return self
+        if not self._ends_in_totals():
+            return self
+        table = Table(self.origin, self.cells.iloc[:-1], self._gaps, self.rows and self.rows - 1)
+        table._totals = [self.cells.index[-1]]
+        return table
 
     def _ends_in_totals(self) -> bool:
         """A last row that is labelled as totals and adds up. With one sign only, it stays."""
@@ -251,14 +257,17 @@ class Table:
             for cell in self.cells.iloc[-1:].astype(object).iloc[0]
         )
         adds_up = []
-        for name in self.numeric_names if self.rows is None else ():
+        # A sample gives the sum only roughly.
+        scale = ((self.rows or len(self.cells)) - 1) / max(len(self.cells) - 1, 1)
+        for name in self.numeric_names:
             try:
                 values = self._read(name)
             except InputError:
                 continue  # It is raised again if the column is used.
             if last in values.index and values[last] != 0 and len(values) > (2 if labelled else 6):
                 with np.errstate(over="ignore", invalid="ignore"):
-                    adds_up.append(abs(values.sum() / values[last] - 2) < 1e-3)
+                    share = (values.sum() / values[last] - 1) * scale
+                    adds_up.append(abs(share - 1) < (1e-3 if scale == 1 else 0.2))
         summed = 2 * sum(adds_up) >= max(len(adds_up), 1)
         row = f"{self.source}: row {last}"
         if labelled and summed:
