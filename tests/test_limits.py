@@ -7,8 +7,10 @@ import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from PIL import Image
+from pyarrow import parquet
 
 from fewshot import load_features
 from fewshot.cli import main
@@ -25,6 +27,15 @@ def test_a_stray_cell_in_a_sheets_far_corner(tmp_path):
     workbook.save(tmp_path / "stray.xlsx")
     with pytest.raises(InputError, match="XFD1048576"):
         read.read_table(tmp_path / "stray.xlsx")
+
+
+@pytest.mark.parametrize("rows_a_group", [50_000, 5000])
+def test_a_small_parquet_file_that_repeats_a_long_text(tmp_path, rows_a_group):
+    text = pa.DictionaryArray.from_arrays(np.zeros(50_000, np.int32), ["x" * 100_000])
+    table, path = pa.table({"label": text, "x": np.ones(50_000)}), tmp_path / "f.parquet"
+    parquet.write_table(table, path, rows_a_group, store_schema=False)
+    with pytest.raises(InputError, match=r"5\.1 GB"):
+        read.read_table(path)
 
 
 def test_an_image_of_too_many_pixels(command, checkpoint):
@@ -46,7 +57,7 @@ def test_packed_files_are_judged_by_their_unpacked_size(tmp_path, monkeypatch):
     for module in (feature_files, feature_tables):
         monkeypatch.setattr(module, "ARRAY_GIGABYTES", 1e-4)
     for module in (read, limits):
-        monkeypatch.setattr(module, "TABLE_GIGABYTES", 1e-4)
+        monkeypatch.setattr(module, "WHOLE_GIGABYTES", 1e-4)
     zeros = np.zeros((20_000, 2))
     np.savez_compressed(tmp_path / "f.npz", features=zeros)
     pd.DataFrame(zeros, columns=["a", "b"]).to_parquet(tmp_path / "f.parquet")

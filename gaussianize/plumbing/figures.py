@@ -38,18 +38,25 @@ def _add_fonts(figure: Figure) -> set[str]:
     """Adds fonts for the letters that the usual one lacks, and returns those that none has."""
     texts = figure.findobj(Text)
     letters = {letter for text in texts for letter in text.get_text() if letter.isprintable()}
-    lacking, families = letters - _letters_of(FontProperties(), letters), []
+    lacking, families = letters - _letters_in(findfont(FontProperties()), letters), []
     # Matplotlib's last resort claims every letter, and draws a box for it.
-    names = {font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")}
-    for name in sorted(names, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
-        if lacking and (found := _letters_of(FontProperties(family=[name]), lacking)):
+    fonts = [
+        font
+        for font in fontManager.ttflist
+        if (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort")
+    ]
+    for font in sorted(fonts, key=lambda f: ("Sans" not in f.name, "Mono" in f.name, f.name)):
+        if lacking and (found := _letters_in(font.fname, lacking)):
             lacking -= found
-            families.append(name)
+            families.append(font.name)
     for text in texts if families else ():
         text.set_fontfamily([*text.get_fontfamily(), *families])
     return lacking
 
 
-def _letters_of(font: FontProperties, letters: set[str]) -> set[str]:
-    face = get_font(findfont(font))
+def _letters_in(font_file: str, letters: set[str]) -> set[str]:
+    try:
+        face = get_font(font_file)
+    except (OSError, RuntimeError):  # It was removed after Matplotlib listed it.
+        return set()
     return {letter for letter in letters if face.get_char_index(ord(letter))}

@@ -17,7 +17,7 @@ _MOST_SHEET_CELLS = 200_000_000
 def require_size(source: object, size: float, gigabytes: int) -> None:
     if size > gigabytes * 1e9:
         raise InputError(
-            f"{source} holds {math.ceil(size / 1000000000.0):,} GB once unpacked, and the limit "
+            f"{source} holds {math.ceil(size / 1e8) / 10:,.9g} GB once unpacked, and the limit "
             f"is {gigabytes} GB.",
             "Split it, or keep fewer rows.",
         )

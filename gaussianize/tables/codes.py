@@ -7,20 +7,21 @@ import numpy as np
 from gaussianize.samples import Floats
 
 _ENTITIES = (
-    "account|article|customer|client|county|district|employee|invoice|item|member|municipality|"
-    "order|parcel|participant|patient|product|respondent|site|station|store|subject|tract|user"
+    "account|acct|article|customer|client|county|district|employee|invoice|item|member|"
+    "municipality|order|parcel|participant|patient|product|respondent|site|station|store|subject|"
+    "tract|user"
 )
 _CODE_NAME = re.compile(
-    r"(.* )?(id|identifier|code|cd|zip ?5?|postal|(zip|post|postal|bar)code|plz|postleitzahl|cep|fips ?5?|geoid|"
-    rf"sku|upc|ean ?(13)?|gtin|isbn|naics|sic|phone|telephone|"
+    r"(.* )?(id|identifier|code|cd|zip ?5?|postal|(zip|post|postal|bar)code|plz|postleitzahl|cep|"
+    r"fips ?5?|geoid|sku|upc|ean ?(13)?|gtin|isbn|naics|sic|phone|telephone|\w*nummer|"
     rf"({_ENTITIES}) ?(id|no|nr|num|number|key))"
-    r"|(id|zip|fips) (state|county|code|no|number)|id .*"
+    rf"|(id|zip|fips) (state|county|code|no|number)|id .*|{_ENTITIES}"
 )
 # These name a code only if its values all have as many digits.
 _POSSIBLE_CODE_NAME = re.compile(
     rf"(.* )?({_ENTITIES}|class|category|type|key|no|nr|num|number|ref)"
 )
-_COUNT_NAME = re.compile(r"\b(of|per|by|in)\b|^(n|num|count|total|mean) ")
+_COUNT_NAME = re.compile(r"\b(of|per|by|in|to|from|at|for)\b|^(n|num|count|total|mean) ")
 _CODE_VALUE = re.compile(r"-[0-9]+|-?(9+\.?9+[0-9]?|7{2,}|8{2,})")
 _FEWEST_SHAPED = 20
 _MOST_CODES = 3
@@ -62,7 +63,8 @@ def missing_codes(values: Floats) -> list[float]:
             is_repeated = repeats[:many].max() > 1
             if looks and is_repeated:
                 # Among amounts that are never negative, a negative one is odd however near.
-                is_code = gap > tail or (outer.max() < 0 <= rest.min() and outer.max() < -1)
+                is_apart = outer.max() < 0 <= rest.min() and rest.min() - outer.max() > 1
+                is_code = gap > tail or is_apart
             elif looks:
                 is_code = is_far and all(
                     "99" in f"{value:.12g}".replace(".", "") for value in outer

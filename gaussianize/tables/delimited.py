@@ -28,7 +28,7 @@ from gaussianize.tables.dialect import (
     Dialect,
     encoding_of,
 )
-from gaussianize.tables.header import ROW_NAME, Header
+from gaussianize.tables.header import Header
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.source import PART_BYTES, Source
 
@@ -36,6 +36,7 @@ from gaussianize.tables.source import PART_BYTES, Source
 class Delimited(Source):
     def __init__(self, name: str, path: Path, options: ReadOptions) -> None:
         self.name, self._path, self._passes = name, path, 0
+        self.size = path.stat().st_size
         encoding = options.encoding or _encoding(name, path)
         with _opened(name, path, encoding) as text:
             start = text.read(SAMPLE_CHARACTERS).removeprefix("\ufeff")
@@ -51,7 +52,7 @@ class Delimited(Source):
         self.quoted_names, self.quoted_columns = self._quoting()
 
     def role(self, name: str) -> str:
-        return "names of the rows" * (self.layout.has_row_names and name == ROW_NAME)
+        return self.layout.role(name)
 
     def parts(self) -> Iterator[pd.DataFrame]:
         size = min(max(PART_BYTES, 10_000 * len(self.header)), 8 * PART_BYTES)
@@ -80,7 +81,8 @@ class Delimited(Source):
         separator, field = self.separator, self.dialect.field
         padding = ("  ", "\n ", " \n", " \r") if separator == " " else (f"{separator} ",)
         is_padded = self.dialect.spaced and (block[0] == " " or any(p in block for p in padding))
-        if is_padded or not separator.isascii() or (self._hint and first == 1):
+        is_escaped = self.dialect.inner_quote != '""' and self.dialect.inner_quote in block
+        if is_padded or is_escaped or not separator.isascii() or (self._hint and first == 1):
             return None
         well_quoted = rf"\A(?:{field})(?:[{re.escape(separator)}\r\n](?:{field}))*\z"
         if '"' in block and not compute.match_substring_regex(block, well_quoted).as_py():

@@ -31,6 +31,8 @@ class Dialect:
     line_end: str = "\n"
     spaced: bool = False
     """Whether spaces before a field are padding."""
+    inner_quote: str = '""'
+    """R's `write.table` puts a backslash before a quotation mark, where CSV doubles it."""
 
     @classmethod
     def of(cls, start: str, encoding: str, given: str | None) -> "Dialect":
@@ -43,10 +45,12 @@ class Dialect:
                 Remedy("Give {separator} one character, 'tab' or 'space'."),
             )
         line_end = "\r\n" if "\r\n" in start else "\n"
-        return cls(separator, encoding, line_end, _is_spaced(start, separator))
+        return cls(separator, encoding, line_end, _is_spaced(start, separator), _inner_quote(start))
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Iterator[list[str]]:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+        if self.inner_quote != '""':
+            lines = (line.replace(self.inner_quote, '""') for line in lines)
         if self.separator == " ":
             lines = (line.rstrip(" \r\n") + "\n" for line in lines)
         return csv.reader(
@@ -82,6 +86,11 @@ def _is_spaced(start: str, separator: str) -> bool:
     return separator == " " or f'{separator} "' in re.sub(r'"[^"]*"', '"', start)
 
 
+def _inner_quote(start: str) -> str:
+    """A field of CSV may end in a backslash, but then no word follows its closing mark."""
+    return '\\"' if start.startswith('"') and re.search(r'\\"\w', start) else '""'
+
+
 def _likeliest_separator(start: str) -> str:
     rows = {each: _first_rows(start, each) for each in (*SEPARATORS, " ")}
     scores = {each: _plausibility(own) for each, own in rows.items()}
@@ -94,7 +103,9 @@ def _likeliest_separator(start: str) -> str:
 
 
 def _first_rows(start: str, separator: str) -> list[list[str]]:
-    dialect = Dialect(separator, spaced=_is_spaced(start[:50_000], separator))
+    dialect = Dialect(
+        separator, spaced=_is_spaced(start[:50_000], separator), inner_quote=_inner_quote(start)
+    )
     rows, cells = [], 0
     try:
         for row in islice(

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
@@ -54,10 +55,15 @@ class Header:
             warnings.warn(message, DataWarning, stacklevel=2)
         return cls(source, options, row, [""] * has_row_names + cells, skipped, has_row_names)
 
-    @property
+    @cached_property
     def names(self) -> dict[str, str]:
         ours = unique_names([ROW_NAME, *self.cells[1:]] if self.has_row_names else self.cells)
         return dict(zip(ours, self.cells, strict=True))
+
+    def role(self, name: str) -> str:
+        """R and pandas leave the name of a first column blank where it names the rows."""
+        is_unnamed = self.cells[0].strip() in ("", "Unnamed: 0") and any(self.cells[1:])
+        return "names of the rows" * (is_unnamed and name == next(iter(self.names)))
 
     def full_rows(self, rows: Iterable[Row], first: int) -> Iterator[tuple[int, Row]]:
         """Those that hold data, with their numbers, and as wide as the header."""

@@ -95,6 +95,9 @@ class Labelled(Source):
                 "variable_display_width": about.variable_display_width,
                 "note": about.notes or None,
             }
+        if sets := getattr(about, "mr_sets", None):
+            cause = f"Multiple-response sets cannot be written, so define {some_of(sets)} again."
+            warnings.warn(cause, DataWarning, stacklevel=2)
         _write(self.kind, cells, path, settings)
 
     def for_the_other_format(self, cells: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:

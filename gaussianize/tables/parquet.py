@@ -36,6 +36,7 @@ class ParquetFiles(Source):
             )
             added = [pa.field(key, pa.string()) for key in keys if key not in stored.names]
             schemas[file] = pa.schema([*stored, *added], stored.metadata)
+        self.size = sum(map(sum, self._sizes.values()))
         self.schema = _common_schema(schemas)
         self.header = dict(zip(unique_names(self.schema.names), self.schema.names, strict=True))
         self._roles = {key: "name of a folder" for keys in self._files.values() for key in keys}

@@ -32,6 +32,7 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     """Every row, in memory. `-` is standard input."""
     options = options or ReadOptions()
     source, parts, size = _opened(path, options), [], 0
+    require_size(source.name, source.size, WHOLE_GIGABYTES)
     for part in source.parts():
         parts.append(part)
         size += part.memory_usage().sum()

@@ -16,6 +16,8 @@ class Source(ABC):
     """For each column, from our name for it, which is unique and never blank, to the file's."""
     separator = ""
     """Empty unless the file is text."""
+    size = 0
+    """At least this many bytes, once unpacked."""
     hides_codes = False
     """Whether its cells for missing values look like numbers in any other format."""
 

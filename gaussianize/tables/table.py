@@ -106,8 +106,8 @@ class Table:
             codes = [f"{code:.15g}" for code in found]
             holders = (repr(name) for name in names if np.isin(numbers[name], list(found)).any())
             cause = (
-                f"{some_of(codes)} lies apart from the other values, and may mean a missing one "
-                f"in {some_of(holders, 15)}."
+                f"Apart from the other values, {some_of(codes)} may mean a missing one in "
+                f"{some_of(holders, 15)}."
             )
             advice = Remedy("If so, pass {missing} {0}.", self._gaps.options.also_missing(*codes))
             warnings.warn(DataWarning(cause, advice), stacklevel=2)

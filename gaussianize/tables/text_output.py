@@ -31,6 +31,8 @@ def write_text(table: Table, parts: Iterable[Part], stream: IO[bytes], suffix: s
         dialect = replace(dialect, separator="\t")
     elif suffix == ".csv" and dialect.separator in "\t ":
         dialect = replace(dialect, separator=";" if table.decimal == "," else ",")
+    if suffix == ".csv":
+        dialect = replace(dialect, inner_quote='""')
     header = [
         table.origin.header[name] or name * (origin is None or not origin.layout.row)
         for name in table.cells
@@ -125,7 +127,7 @@ def _quoted(text: pa.Array, dialect: Dialect, always: bool, is_alone: bool = Fal
     if not needed.true_count:
         return text
     nothing = pa.scalar("", text.type)
-    inside = compute.replace_substring(text, '"', '""')
+    inside = compute.replace_substring(text, '"', dialect.inner_quote)
     return compute.if_else(needed, _joined([nothing, inside, nothing], '"'), text)
 
 

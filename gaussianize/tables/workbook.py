@@ -48,7 +48,7 @@ def is_workbook(path: Path) -> bool:
     """As opposed to a zip of something else."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return not {_TYPES, "mimetype"}.isdisjoint(archive.namelist())
+            return any(n in (_TYPES, "mimetype") or n.startswith("xl/") for n in archive.namelist())
     except _DAMAGED:
         return path.suffix.lower() != ".zip"
 
@@ -67,6 +67,9 @@ class Sheet(Source):
             yield pd.DataFrame(
                 list(self._full.values()), list(self._full), list(self.header), object
             )
+
+    def role(self, name: str) -> str:
+        return self._layout.role(name)
 
     def gaps(self, name: str, cells: pd.Series) -> pd.Series:
         return cells.isin(_ERRORS)

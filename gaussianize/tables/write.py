@@ -124,6 +124,7 @@ def _whole(table: Table, parts: Iterable[Part]) -> pd.DataFrame:
     """For the formats that cannot be written in parts."""
     if table.rows:
         size = table.cells.memory_usage().sum() * table.rows / len(table.cells)
+        size = max(size, table.origin.size)
         require_size(
             f"For this format the table is held whole, but {table.source}", size, WHOLE_GIGABYTES
         )

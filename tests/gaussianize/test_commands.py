@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import get_data_path
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from scipy import stats
 
 from gaussianize import plot_kde, plot_qq
@@ -149,3 +151,13 @@ def test_a_tolerance_prefers_a_formula_which_is_named_beside_rank(gaussianize, s
 def test_a_plot_shows_before_beside_after(gaussianize, sales):
     gaussianize("plot", "sales.csv", "--columns", "price", "-o", "price.svg")
     assert re.findall(r"price: (\w+) \(scaled", Path("price.svg").read_text()) == ["before", "log"]
+
+
+def test_letters_that_the_usual_font_lacks(gaussianize, monkeypatch):
+    """Matplotlib's own fonts, which are all that is sure to be there, have the first only."""
+    own = [font for font in fontManager.ttflist if font.fname.startswith(get_data_path())]
+    monkeypatch.setattr(fontManager, "ttflist", own)
+    for name, warned in (("\N{MATHEMATICAL BOLD CAPITAL A}", 0), ("价格", 1)):
+        Path("in.csv").write_text(f"{name}\n1.5\n2\n3\n5\n8\n13\n", encoding="utf-8")
+        result = gaussianize("plot", "in.csv", "-o", "out.png")
+        assert result.err.count("warning") == result.err.count("font has 价, 格") == warned

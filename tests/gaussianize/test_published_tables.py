@@ -106,6 +106,7 @@ def test_identifiers_are_told_from_measurements(fitted):
         "customerID": integers(1, 10**6),
         "product": integers(10_000, 99_999),
         "Postleitzahl": integers(10_000, 99_999),
+        "tract": integers(100, 10**6),
         "ref1": integers(10**12, 10**13),
         "x7": RANDOM.choice(integers(10**5, 10**6)[:20], 60),
     }
@@ -115,12 +116,25 @@ def test_identifiers_are_told_from_measurements(fitted):
         "price": 500 * integers(200, 1999),
         "population": integers(10**4, 10**7),
         "year built": integers(1900, 2020),
+        "distance to station": integers(100, 999),
         "lipid": integers(100, 300),
     }
     means, said = fitted(saved(**codes, **measurements), "none")
     assert list(means) == list(measurements)
     assert all(repr(name) in said for name in codes)
     assert pd.read_csv("out.csv")[list(codes)].equals(pd.DataFrame(codes))
+
+
+def test_the_index_of_a_filtered_frame_is_no_measurement(fitted):
+    pd.DataFrame({"x": VALUES}, np.arange(60) ** 2).to_csv("in.csv")
+    assert list(fitted("in.csv", "none")[0]) == ["x"]
+
+
+def test_r_escapes_a_quotation_mark_with_a_backslash(fitted):
+    rows = (f'"{n}" {x} "a \\"b\\" c"\n' for n, x in enumerate(VALUES))
+    Path("in.txt").write_text('"x" "remark"\n' + "".join(rows))
+    assert fitted("in.txt", "none")[0] == {"x": pytest.approx(VALUES.mean())}
+    assert set(pd.read_csv("out.csv")["remark"]) == {'a "b" c'}
 
 
 def test_flags_after_values(fitted):
