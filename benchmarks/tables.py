@@ -53,10 +53,10 @@ def speed(folder, decimals):
 
 def memory(folder, suffix, piped, millions):
     files = made(folder, suffix, millions, 4)
-    seconds, peak, _ = in_own_process(OURS.format(**files, piped=piped))
+    _, peak, _ = in_own_process(OURS.format(**files, piped=piped))
     size = Path(files["path"]).stat().st_size / 1e9
     kind = suffix + ", on standard input" * piped
-    row(kind, millions, f"{size:.1f}", f"{seconds:.0f}", f"{peak:.2f}")
+    row(kind, millions, f"{size:.1f}", f"{peak:.2f}")
 
 
 def main():
@@ -68,7 +68,7 @@ def main():
     for decimals in (4, 15):
         with TemporaryDirectory() as folder:
             speed(folder, decimals)
-    header("Input", "Million rows", "GB", "Seconds", "Peak GB")
+    header("Input", "Million rows", "GB", "Peak GB")
     for suffix, piped in ((".csv", False), (".csv", True), (".parquet", False)):
         for millions in sizes:
             with TemporaryDirectory() as folder:
