@@ -1,21 +1,24 @@
 """Computing cells on a Dask cluster. Each worker gets the features once, as a plugin."""
 
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
+from queue import Empty, SimpleQueue
 from uuid import uuid4
 
-from distributed import Client, WorkerPlugin, as_completed, get_worker
+from distributed import Client, Future, WorkerPlugin, get_worker
 
 from fewshot.devices import resolve_device
 from fewshot.evaluation.cells import Cell, Record, compute
 from fewshot.evaluation.splits import Splits
 from fewshot.experiments.cache import source_hash
 from fewshot.experiments.specification import FeatureSet
-from gaussianize.plumbing.errors import InputError, Remedy
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, counted
 
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 120
+_WORKER_SECONDS = 60
+_CHECK_SECONDS = 3
 # Torch has threads of its own, and cells share their transformed features.
 _ONE_AT_A_TIME = threading.Lock()
 # A worker imports a method once, and keeps running that code whatever happens to its file.
@@ -59,10 +62,7 @@ def on_cluster(
             Remedy("Start one with `dask scheduler`, or leave {scheduler} out."),
         ) from None
     with client:
-        try:
-            client.wait_for_workers(1, _WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError(f"{address} has no worker.", f"Run `dask worker {address}`.") from None
+        _require_worker(client, address, len(cells))
         plugin = f"fewshot-{uuid4().hex}"
         needed = {name: sets[name] for name in {cell.features for cell in cells.values()}}
         client.register_plugin(_Holder(needed, device), name=plugin)
@@ -79,12 +79,56 @@ def on_cluster(
                 ): key
                 for order, (key, cell) in enumerate(cells.items())
             }
-            for future in as_completed(keys, loop=client.loop):
-                try:
-                    result = future.result()
-                except Exception as error:
-                    result = error
-                yield keys[future], result
+            yield from _as_finished(keys, client, address)
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(plugin)
+
+
+def _as_finished(
+    keys: Mapping[Future[Record], str], client: Client, address: str
+) -> Iterator[tuple[str, Record | Exception]]:
+    """Dask would wait for ever for a worker, so no wait here is a long one."""
+    finished: SimpleQueue[Future[Record]] = SimpleQueue()
+    for future in keys:
+        future.add_done_callback(finished.put)
+    left = len(keys)
+    while left:
+        try:
+            future = finished.get(timeout=_CHECK_SECONDS)
+        except Empty:
+            _require_worker(client, address, left)
+            continue
+        result: Record | Exception
+        try:
+            result = future.result(_CHECK_SECONDS)
+        except Exception as error:
+            if future.status != "error":  # The result was lost with its worker, or the scheduler.
+                _require_worker(client, address, left)
+                if isinstance(error, TimeoutError):
+                    finished.put(future)
+                    continue
+            result = error
+        left -= 1
+        yield keys[future], result
+
+
+def _require_worker(client: Client, address: str, left: int) -> None:
+    """One may be starting, or be restarted by its nanny, so it is given a while."""
+    to_do = f"{counted(left, 'cell')} still to compute"
+    again = "repeat this command: finished cells are kept."
+    try:
+        if client.status != "running":
+            raise ConnectionError
+        if not client.nthreads():
+            message = f"{address} has no worker. Waiting {_WORKER_SECONDS} seconds for one."
+            warnings.warn(message, DataWarning, stacklevel=2)
+            client.wait_for_workers(1, _WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"{address} has no worker, with {to_do}.", f"Run `dask worker {address}`, and {again}"
+        ) from None
+    except OSError:
+        raise InputError(
+            f"Lost the scheduler at {address}, with {to_do}.", f"Start it, and {again}"
+        ) from None

@@ -41,8 +41,9 @@ def cluster(fewshot, tmp_path):
             command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
             command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command += ["--scheduler-file", "scheduler.json"]
+            paths = os.pathsep.join([".", str(Path(__file__).parents[2])])
             process = stack.enter_context(
-                subprocess.Popen(command, env=os.environ | {"PYTHONPATH": "."})
+                subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths})
             )
             stack.callback(process.kill)
             return process
@@ -58,7 +59,9 @@ def cluster(fewshot, tmp_path):
         yield address, workers
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_results(fewshot, splits, cluster):
+def test_a_cluster_that_loses_a_worker_gives_the_same_results_and_tells_of_the_last(
+    fewshot, splits, cluster, monkeypatch
+):
     address, workers = cluster
     Path("fatal.py").write_text(FATAL)
     Path("e.toml").write_text(EXPERIMENT)
@@ -80,3 +83,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(fewshot, splits, c
     result = fewshot("run", "e.toml", "-o", "there", "--scheduler", address)
     assert "0 cells computed, 12 kept, 3 failed" in result.err
     assert "restart them" in result.err
+
+    monkeypatch.setattr("fewshot.experiments.cluster._WORKER_SECONDS", 1)
+    monkeypatch.setattr("fewshot.experiments.cluster._CHECK_SECONDS", 0.5)
+    Path("fatal.py").write_text(FATAL)
+    Path("killed").rmdir()
+    result = fewshot("run", "e.toml", "-o", "alone", "--scheduler", address)
+    assert "has no worker. Waiting" in result.err
+    assert result.refused("no worker", "still to compute", f"dask worker {address}")
+    assert fewshot("run", "e.toml", "-o", "alone").status == 0
