@@ -79,7 +79,7 @@ def in_tiered(root, split, png=False):
         files = [np.frombuffer(encoded(each), np.uint8)[:, None] for each in pictures]
         (root / f"{split}_images_png.pkl").write_bytes(pickle.dumps(files))
     else:
-        np.savez_compressed(root / f"{split}_images.npz", images=np.stack(pictures))
+        np.savez_compressed(root / f"{split}_images.npz", images=np.stack(pictures)[..., ::-1])
 
 
 def grouped(images):

@@ -74,4 +74,6 @@ def _npz_rows(path: Path) -> Iterator[Any]:
         if fortran_order or dtype != np.uint8:
             raise ValueError("the images are not rows of uint8")
         for _ in range(shape[0]):
-            yield np.frombuffer(member.read(math.prod(shape[1:])), dtype).reshape(shape[1:])
+            pixels = np.frombuffer(member.read(math.prod(shape[1:])), dtype).reshape(shape[1:])
+            # OpenCV wrote them, so blue comes first.
+            yield pixels[..., ::-1] if pixels.ndim == 3 else pixels
