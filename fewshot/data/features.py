@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
@@ -211,8 +212,9 @@ def read_features(path: Path) -> Features:
         names = file.keys()
         if "features" not in names:
             raise InputError(f"{path} holds no `features`.", "Write it with `fewshot extract`.")
-        features = file.get_tensor("features").float().numpy()
-        labels = file.get_tensor("labels").numpy() if "labels" in names else None
+        # Copies, since a view would keep the file mapped.
+        features = file.get_tensor("features").to(torch.float32, copy=True).numpy()
+        labels = file.get_tensor("labels").clone().numpy() if "labels" in names else None
         if metadata.get("format") != FORMAT:
             return Features(features, labels, name=str(path))
         if "item_names" in names:

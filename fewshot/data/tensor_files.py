@@ -55,7 +55,8 @@ class Format:
                     names = file.keys()
                     about = {name: json.loads(text) for name, text in metadata.items()}
                     about["version"] = int(version)
-                    return {name: file.get_tensor(name) for name in names}, about
+                    # A view would keep the file mapped, and Windows could not replace it.
+                    return {name: file.get_tensor(name).clone() for name in names}, about
         raise InputError(f"{path} is not {self.noun}.", self.remedy)
 
 

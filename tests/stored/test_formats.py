@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from fewshot import load_features
+from fewshot.backbones.training.folder import STATE
 from gaussianize.transforms import TRANSFORMS
 
 TRAIN = "fewshot train images --val images --arch conv4 --size 16 --epochs 2 -o training"
@@ -49,6 +50,13 @@ def test_features_and_checkpoints(shell):
 def test_a_training_resumes(shell):
     assert "Resuming training after epoch 1" in shell(TRAIN).err
     assert list(pd.read_csv("training/curves.csv")["epoch"]) == [0, 1, 2]
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mappings")
+def test_no_file_stays_mapped_once_it_is_read(shell, tmp_path):
+    held = STATE.read(Path("training/last.safetensors")), load_features("features.safetensors")
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert all(held)
 
 
 def test_a_model(shell):
