@@ -72,7 +72,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         require_whole("seed", self.seed, 0)
         (contender,) = gather_contenders([self.method], {})
         contender = contender.with_options(self.options or {})
-        base = None if self.base is None else as_features(self.base)
+        base = None if self.base is None else as_features(self.base, "base")
         features, labels = validate_data(self, X, y, dtype=np.float32, copy=True)
         # One example for each class is no sign of a regression target here.
         check_classification_targets(np.tile(labels, 2))

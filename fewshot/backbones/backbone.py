@@ -1,20 +1,43 @@
 """A network together with the preprocessing that it expects."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor, nn
+
+from fewshot.data.images.pixel_ranges import PixelRanges
+from fewshot.data.provenance import Provenance
 
 
 @dataclass(frozen=True)
 class Backbone:
     name: str
+    weights: str
+    """A digest of them. Names are no proof: every training may leave a folder named `final`."""
     network: nn.Module
-    """From [image, 3, height, width] to [image, dim]."""
+    """From a stack of what `preprocess` gives to [image, dim]."""
     preprocess: Callable[[Image.Image], Tensor]
     preprocessing: dict[str, Any]
     pretrained_on: str = ""
     base_classes: frozenset[str] = frozenset()
     """The classes that it was trained on, where its checkpoint records them."""
+    pixel_ranges: PixelRanges = field(default_factory=dict)
+    """Those of the images that it was trained on."""
+
+    def provenance(self, ranges: PixelRanges) -> Provenance:
+        preprocessing = self.preprocessing | {"pixel_ranges": dict(ranges)}
+        return Provenance(self.name, preprocessing, self.pretrained_on, weights=self.weights)
+
+
+def weights_digest(tensors: Iterable[Tensor]) -> str:
+    """Of the values alone, since a library may rename or reorder them in its next version."""
+    own = [
+        hashlib.sha256(tensor.detach().to(torch.float32).flatten().numpy().data).digest()
+        for tensor in tensors
+        if tensor.is_floating_point()
+    ]
+    return hashlib.sha256(b"".join(sorted(own))).hexdigest()

@@ -1,20 +1,23 @@
-"""Our own checkpoints, and those of TIM and S2M2. Loading is strict, and runs no file's code."""
+"""Our own checkpoints, and those of other projects. Loading is strict, and runs no code."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.closer_look import PREFIX, Layout, closer_look
 from fewshot.backbones.framing import MEAN, SIZES, STD, Framing
 from fewshot.backbones.networks import Network, build_network
 from fewshot.data import safe_pickle
+from fewshot.data.images.pixel_ranges import checked
 from fewshot.data.tensor_files import Format, damage_explained, is_safetensors
-from gaussianize.plumbing.errors import InputError, counted, some_of
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, counted, some_of
 
 BEST = "best.safetensors"
 CHECKPOINT = Format(
@@ -31,28 +34,40 @@ def save_checkpoint(
     )
 
 
-def load_checkpoint(path: Path) -> Backbone:
+def load_checkpoint(path: Path, framing: Framing | None = None) -> Backbone:
+    """Without a `framing`, it has that of the project that wrote it."""
+    about: dict[str, Any] = {}
+    network: nn.Module
     with damage_explained(path, "a checkpoint"):
         if is_safetensors(path):
             weights, about = CHECKPOINT.read(path)
-            arch, framing = about["arch"], Framing(**about["framing"])
-            if framing.size not in SIZES or not framing.size <= framing.resize <= 2 * framing.size:
-                raise ValueError(f"its images are framed as {framing}")
+            arch, own = about["arch"], Framing(**about["framing"])
+            if own.size not in SIZES or not own.size <= own.resize <= 2 * own.size:
+                raise ValueError(f"its images are framed as {own!r}")
+            network = build_network(arch)
         else:
-            (weights, arch, framing), about = _read_foreign(path), {}
-        network = build_network(arch)
+            arch, network, weights, own = _read_foreign(path, is_framed=framing is not None)
         _load_strictly(path, network, arch, weights)
         base_classes = frozenset(about.get("base_classes", ()))
+        ranges = checked(about.get("pixel_ranges", {}))
     digest = hashlib.sha256()
     for _, tensor in sorted(network.state_dict().items()):
         digest.update(tensor.numpy().tobytes())
-    # Every training leaves a file of the same name, so the weights have to tell them apart.
-    name = f"{arch} checkpoint {digest.hexdigest()[:12]}"
+    framing = framing or own
     settings = {**asdict(framing), "mean": MEAN, "std": STD}
-    return Backbone(name, network.eval(), framing, settings, base_classes=base_classes)
+    return Backbone(
+        # Every training leaves a file of the same name, so the weights have to tell them apart.
+        f"{arch} checkpoint {digest.hexdigest()[:12]}",
+        digest.hexdigest(),
+        network.eval(),
+        framing,
+        settings if framing == own else settings | {"framing": str(framing)},
+        base_classes=base_classes,
+        pixel_ranges=ranges,
+    )
 
 
-def _read_foreign(path: Path) -> tuple[dict[str, Tensor], str, Framing]:
+def _read_foreign(path: Path, is_framed: bool) -> Layout:
     with path.open("rb") as file:
         content = safe_pickle.load_torch(file, str(path))
     stored = content.get("state_dict") or content.get("state") or content
@@ -62,20 +77,31 @@ def _read_foreign(path: Path) -> tuple[dict[str, Tensor], str, Framing]:
     def has(prefix: str) -> bool:
         return any(name.startswith(prefix) for name in weights)
 
+    if has(PREFIX):
+        return closer_look(path, weights)
     if has("block1.layer."):
-        return weights, "wrn28-10-s2m2", Framing.as_s2m2()
-    if has("layer4."):
-        return weights, "resnet18" if has("layer4.1.") else "resnet10", Framing.as_tim()
-    if has("layer1."):
-        return weights, "wrn28-10", Framing.as_tim()
-    raise InputError(
-        f"{path} holds {some_of(weights, 4) or 'nothing'}.",
-        "Expected a ResNet or a WRN-28-10 under `state_dict` as TIM saves it, or under `state` "
-        "as S2M2 does.",
-    )
+        arch, framing = "wrn28-10-s2m2", Framing.as_s2m2()
+    elif has("layer4."):
+        arch, framing = "resnet18" if has("layer4.1.") else "resnet10", Framing.as_tim()
+    elif has("layer1."):
+        arch, framing = "wrn28-10", Framing.as_tim()
+    else:
+        raise InputError(
+            f"{path} holds {some_of(weights, 4) or 'nothing'}.",
+            "Expected a ResNet or a WRN-28-10 under `state_dict` as TIM saves it, or a network "
+            "under `state` as S2M2 and CloserLook do.",
+        )
+    if not is_framed and (has("block1.layer.") or "state" in content):
+        cause = (
+            f"{path} does not say how to frame its images. They are framed as {framing}, but DC "
+            f"and PT-MAP use {Framing.as_closer_look()}."
+        )
+        advice = Remedy("For their features, give {framing} dc.")
+        warnings.warn(DataWarning(cause, advice), stacklevel=2)
+    return arch, build_network(arch), weights, framing
 
 
-def _load_strictly(path: Path, network: Network, arch: str, weights: dict[str, Tensor]) -> None:
+def _load_strictly(path: Path, network: nn.Module, arch: str, weights: dict[str, Tensor]) -> None:
     expected = network.state_dict()
     # Old versions of torch kept no count of batches, and features do not depend on it.
     missing = [n for n in expected if n not in weights and not n.endswith("num_batches_tracked")]

@@ -1,5 +1,6 @@
 """How a trained network sees an image when its features are taken."""
 
+import re
 from dataclasses import dataclass
 
 import torch
@@ -7,8 +8,12 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import functional
 
+from gaussianize.plumbing.errors import InputError
+
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SIZES = range(16, 513)
+_LONGEST = 2048
+_TYPED = re.compile(r"(?P<resize>[0-9]{1,5})(?P<squash>x(?P=resize))?(:(?P<size>[0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,39 @@ class Framing:
     def as_s2m2(cls, size: int = 80) -> "Framing":
         return cls(size, round(size * 92 / 80), squash=True)
 
+    @classmethod
+    def as_closer_look(cls, size: int = 84) -> "Framing":
+        return cls(size, int(size * 1.15), squash=True)
+
+    @classmethod
+    def parse(cls, text: str) -> "Framing":
+        """A project's name, or RESIZE:SIZE, in which 96x96 squashes and 96 is the short side."""
+        named = {"tim": cls.as_tim(), "s2m2": cls.as_s2m2()}
+        named |= dict.fromkeys(["dc", "pt-map"], cls.as_closer_look())
+        word = "".join(text.lower().split())
+        if word in named:
+            return named[word]
+        if typed := _TYPED.fullmatch(word):
+            resize, size = int(typed["resize"]), int(typed["size"] or typed["resize"])
+            if SIZES[0] <= size <= resize <= _LONGEST:
+                return cls(size, resize, bool(typed["squash"]))
+        raise InputError(
+            f"Cannot read {text!r} as a framing.",
+            f"Give {', '.join(named)}, or sides from {SIZES[0]} to {_LONGEST}: 96x96:84 squashes "
+            "to 96 and keeps the central 84, and 96:84 scales the short side instead.",
+        )
+
+    def __str__(self) -> str:
+        return f"{self.resize}{f'x{self.resize}' * self.squash}:{self.size}"
+
+    def framed(self, image: Image.Image) -> Image.Image:
+        resized = functional.resize(image, [self.resize] * (2 if self.squash else 1))
+        cropped: Image.Image = functional.center_crop(resized, [self.size])
+        return cropped
+
     def pixels(self, image: Image.Image) -> Tensor:
         """[3, size, size] in uint8."""
-        resized = functional.resize(image, [self.resize] * (2 if self.squash else 1))
-        pixels: Tensor = functional.pil_to_tensor(functional.center_crop(resized, [self.size]))
+        pixels: Tensor = functional.pil_to_tensor(self.framed(image))
         return pixels
 
     def __call__(self, image: Image.Image) -> Tensor:

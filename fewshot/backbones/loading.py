@@ -4,20 +4,24 @@ from pathlib import Path
 
 from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.checkpoints import BEST, load_checkpoint
+from fewshot.backbones.framing import Framing
 from gaussianize.plumbing.errors import InputError
 
 _CHECKPOINT_SUFFIXES = (".safetensors", ".tar", ".pth", ".pt", ".ckpt")
 
 
-def load_backbone(name: str) -> Backbone:
-    """`name` is a checkpoint, a training folder, a saved model's folder, or a hub or timm name."""
-    path = Path(name).expanduser()
+def load_backbone(name: str, framing: str | None = None, *, as_older: bool = False) -> Backbone:
+    """`name` is a checkpoint, a training folder, a saved model's folder, or a hub or timm name.
+
+    With `as_older`, it gives the features that files without a digest of the weights hold.
+    """
+    path, chosen = Path(name).expanduser(), None if framing is None else Framing.parse(framing)
     if (path / BEST).is_file():
-        return load_checkpoint(path / BEST)
+        return load_checkpoint(path / BEST, chosen)
     if path.is_file():
-        return load_checkpoint(path)
+        return load_checkpoint(path, chosen)
     if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
         raise InputError(f"{name}: no such checkpoint.", "Check the path.")
     from fewshot.backbones.pretrained import load_pretrained
 
-    return load_pretrained(name)
+    return load_pretrained(name, chosen, as_older)

@@ -16,6 +16,8 @@ def fit(
     backbone: str | None = None,
     base: Path | None = None,
     split: str | None = None,
+    framing: str | None = None,
+    pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     format: Format = "table",
 ) -> None:
@@ -26,7 +28,8 @@ def fit(
     Parameters
     ----------
     labelled
-        A folder with a folder of photos for each class, or a feature file. One example is enough.
+        A folder with a folder of photos for each class, a CSV file of paths and labels, or a
+        feature file. One example is enough.
     output
         The model file to write.
     backbone
@@ -35,12 +38,17 @@ def fit(
         A feature file of other classes of the same kind, from the same backbone. It helps.
     split
         The split to read, where the images hold several.
+    framing
+        As for `fewshot extract`. The model keeps it.
+    pixel_range
+        As for `fewshot extract`. The model keeps it.
     device
         Where to run the backbone.
     format
         How to print the table.
     """
     from fewshot.data.feature_files import load_features
+    from fewshot.data.images.pixel_ranges import parse_ranges, scaling_text
     from fewshot.devices import resolve_device
     from fewshot.labelling.model import Model
     from fewshot.labelling.model_files import write_model
@@ -50,8 +58,9 @@ def fit(
 
     refuse_overwriting(output, Path(labelled), base, Path(backbone) if backbone else None)
     require_writable(output)
-    others = load_features(base) if base else None
-    (examples, images), source = read_labelled(labelled, split, backbone, resolve_device(device))
+    others = load_features(base, "base") if base else None
+    ranges, where = parse_ranges(pixel_range), resolve_device(device)
+    (examples, images), source = read_labelled(labelled, split, backbone, framing, ranges, where)
     if images:
         refuse_overwriting(output, *map(Path, examples.item_names or ()))
     model = Model.fit(examples, others, backbone=source)
@@ -59,4 +68,5 @@ def fit(
     write_model(model, output)
     show(reviewed.classes, review_view(reviewed), format)
     sizes = counted(len(examples.features), "example"), counted(len(reviewed.classes), "class")
-    tell(f"Wrote {output}: {sizes[0]} in {sizes[1]}.")
+    scaled = scaling_text(examples.provenance.pixel_ranges) if images else ""
+    tell(f"Wrote {output}: {sizes[0]} in {sizes[1]}.{scaled}")

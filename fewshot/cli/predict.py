@@ -30,7 +30,8 @@ def predict(
     model
         The file that `fewshot fit` wrote.
     unlabelled
-        One photo, a folder of them at any depth, or a feature file. Any labels in it are ignored.
+        One photo, a folder of them at any depth, a CSV file of their paths, or a feature file. Any
+        labels in it are ignored.
     coverage
         How often an item's candidates should hold its true class.
     reject

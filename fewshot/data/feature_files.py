@@ -8,20 +8,30 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 from pyarrow import parquet
 
 from fewshot.data import safe_pickle
 from fewshot.data.feature_tables import read_parquet, read_spreadsheet
 from fewshot.data.features import Features, read_features
+from fewshot.data.images.lists import lists_images
+from fewshot.data.spellings import warn_of_spellings
+from fewshot.data.stacked import read_stacked
 from fewshot.data.tensor_files import damage_explained, is_safetensors
 from gaussianize.plumbing.errors import InputError, some_of
 from gaussianize.plumbing.limits import ARRAY_GIGABYTES, archive_size, require_size
 
 _NAMES = [("features", "labels"), ("concat_features", "concat_labels"), ("all_feats", "all_labels")]
+# The number that a torch file began with, before they became archives.
+_OLD_TORCH = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_Content = Features | NDArray[Any]
+"""An array is of [class, image, dim], and still holds every split."""
 
 
-def load_features(path: str | os.PathLike[str]) -> Features:
+def load_features(path: str | os.PathLike[str], split: str | None = None) -> Features:
     """Read safetensors, .npz, the field's pickles, HDF5, Parquet or CSV. No file's code runs.
+
+    `split` is "base", "val" or "novel" (the default), for a file of EASY's, which holds all three.
 
     Examples
     --------
@@ -31,27 +41,30 @@ def load_features(path: str | os.PathLike[str]) -> Features:
     ...     load_features(f"{folder}/birds.npz").classes
     ['wren', 'robin']
     """
-    return _load(Path(path), True)
+    features = _load(Path(path), True, split)
+    if features.labels is not None:
+        warn_of_spellings(path, features.classes)
+    return features
 
 
 def load_unlabelled(path: Path) -> Features:
     """Labels in the file may be blank or missing."""
-    return _load(path, False)
+    return _load(path, False, None)
 
 
-def as_features(source: Features | str | os.PathLike[str]) -> Features:
-    return source if isinstance(source, Features) else load_features(source)
+def as_features(source: Features | str | os.PathLike[str], split: str | None = None) -> Features:
+    return source if isinstance(source, Features) else load_features(source, split)
 
 
 def holds_features(path: Path) -> bool:
     """As opposed to images."""
-    if not path.is_file() or not (found := _reader(path)):
+    if not path.is_file() or not (found := _reader(path)) or lists_images(path):
         return False
     with damage_explained(path, found[0]):
         return found[1] is not read_parquet or "image" not in parquet.read_schema(path).names
 
 
-def _load(path: Path, labelled: bool) -> Features:
+def _load(path: Path, labelled: bool, split: str | None) -> Features:
     if path.is_dir():
         raise InputError(
             f"{path} is a folder.", "Turn images into features with `fewshot extract`."
@@ -66,10 +79,11 @@ def _load(path: Path, labelled: bool) -> Features:
     require_size(path, path.stat().st_size, ARRAY_GIGABYTES)
     kind, read = found
     with damage_explained(path, f"{kind} of features"):
-        return read(path, labelled)
+        content = read(path, labelled)
+        return content if isinstance(content, Features) else read_stacked(path, content, split)
 
 
-def _reader(path: Path) -> tuple[str, Callable[[Path, bool], Features]] | None:
+def _reader(path: Path) -> tuple[str, Callable[[Path, bool], _Content]] | None:
     with path.open("rb") as file:
         start, suffix = file.read(16), path.suffix.lower()
     if start.startswith(b"PK") and suffix not in (".xlsx", ".ods"):
@@ -87,7 +101,7 @@ def _reader(path: Path) -> tuple[str, Callable[[Path, bool], Features]] | None:
     return None
 
 
-def _read_archive(path: Path, labelled: bool) -> Features:
+def _read_archive(path: Path, labelled: bool) -> _Content:
     with zipfile.ZipFile(path) as archive:
         require_size(path, archive_size(archive), ARRAY_GIGABYTES)
         if not any(name.endswith("/data.pkl") for name in archive.namelist()):
@@ -121,9 +135,11 @@ def _read_hdf5(path: Path, labelled: bool) -> Features:
         return _from_named_arrays(path, file, labelled)
 
 
-def _read_pickle(path: Path, labelled: bool) -> Features:
+def _read_pickle(path: Path, labelled: bool) -> _Content:
     with path.open("rb") as file:
-        return _from_containers(path, safe_pickle.load(file, str(path)), labelled)
+        load = safe_pickle.load_torch if _OLD_TORCH in file.read(32) else safe_pickle.load
+        file.seek(0)
+        return _from_containers(path, load(file, str(path)), labelled)
 
 
 def _from_named_arrays(path: Path, arrays: Mapping[str, Any], labelled: bool) -> Features:
@@ -141,7 +157,11 @@ def _from_named_arrays(path: Path, arrays: Mapping[str, Any], labelled: bool) ->
     )
 
 
-def _from_containers(path: Path, content: Any, labelled: bool) -> Features:
+def _from_containers(path: Path, content: Any, labelled: bool) -> _Content:
+    if getattr(content, "ndim", 0) == 3:
+        return np.asarray(safe_pickle.as_array(content))
+    if isinstance(content, list | tuple) and len(content) == 2 and isinstance(content[1], dict):
+        content = content[1]  # LaplacianShot's for tuning: the base mean, then features by label.
     if isinstance(content, list | tuple) and len(content) == 4:
         content = content[2]  # SimpleShot's: two base means, then features and logits by label.
     if not isinstance(content, dict):

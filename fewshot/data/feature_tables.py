@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
 from fewshot.data.features import Features
+from fewshot.data.spellings import as_it_looks, warn_of_merged
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
 from gaussianize.plumbing.limits import ARRAY_GIGABYTES, parquet_values, require_size
 from gaussianize.tables.read import read_table
@@ -37,7 +38,7 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
                 "Give its value, or drop the row.",
             )
     numbers = numbers.dropna(axis="columns", how="all")
-    labels = _as_they_look(table.cells[label]) if label and labelled else None
+    labels = _as_they_look(path, table.cells[label]) if label and labelled else None
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
         if gaps.any():
             raise InputError(
@@ -48,9 +49,10 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
     return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
 
 
-def _as_they_look(labels: pd.Series) -> pd.Series:
-    """Labels that differ only in their kind of space or of accent are one class."""
-    return labels.astype(str).str.normalize("NFC").str.split().str.join(" ").replace("", None)
+def _as_they_look(path: Path, labels: pd.Series) -> pd.Series:
+    typed = labels.astype(str)
+    warn_of_merged(path, typed.dropna())
+    return typed.map(as_it_looks, na_action="ignore").replace("", None)
 
 
 def read_parquet(path: Path, labelled: bool) -> Features:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from fewshot.data.provenance import Provenance
 from gaussianize.plumbing.errors import InputError, counted, newer_version
 
 Matrix = NDArray[np.float32]
@@ -25,17 +26,6 @@ VERSION = 1
 _LARGEST = 1e15
 # safetensors allows a header 100 MB, and escaping can double a text.
 _LONGEST_METADATA = 40_000_000
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Where features came from. Only our own files record it."""
-
-    backbone: str = ""
-    preprocessing: dict[str, Any] = field(default_factory=dict)
-    pretrained_on: str = ""
-    """`ImageNet`, `unknown`, `these classes`, or empty for a checkpoint trained on others."""
-    images: str = ""
 
 
 class Features:
@@ -104,7 +94,10 @@ class Features:
     def _factorized(self) -> tuple[Indices, list[str]]:
         if self.labels is None:
             raise InputError(
-                f"{self.name} has no labels.", "Save them beside the features as `labels`."
+                f"{self.name} has no labels.",
+                "Extract images that lie in a folder for each class."
+                if self.provenance.images
+                else "Save them beside the features as `labels`.",
             )
         codes, classes = pd.factorize(self.labels)
         return codes.astype(np.int64), [str(name) for name in classes]
@@ -188,11 +181,12 @@ def write_features(features: Features, path: Path) -> None:
     metadata = {
         "format": FORMAT,
         "version": str(VERSION),
-        "classes": json.dumps(features.classes),
         **asdict(features.provenance),
         "preprocessing": json.dumps(features.provenance.preprocessing),
     }
-    tensors: dict[str, NDArray[Any]] = {"features": features.features, "labels": features.codes}
+    tensors: dict[str, NDArray[Any]] = {"features": features.features}
+    if features.labels is not None:
+        metadata["classes"], tensors["labels"] = json.dumps(features.classes), features.codes
     if len(names := json.dumps(features.item_names)) <= _LONGEST_METADATA:
         metadata["item_names"] = names
     else:
@@ -224,6 +218,7 @@ def read_features(path: Path) -> Features:
         json.loads(metadata["preprocessing"]),
         metadata["pretrained_on"],
         metadata["images"],
+        metadata.get("weights", ""),
     )
     labels = None if labels is None else np.array(json.loads(metadata["classes"]))[labels]
     items = json.loads(metadata.get("item_names", "null"))

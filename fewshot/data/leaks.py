@@ -31,11 +31,6 @@ def pretraining_leak(features: Features) -> str:
     return ""
 
 
-def same_backbone(first: str, second: str) -> bool:
-    """As far as can be told: only our own files record one."""
-    return not (first and second) or first.removeprefix("timm/") == second.removeprefix("timm/")
-
-
 def mismatches(novel: Features, other: Features | None) -> list[str]:
     """What is suspect about using `other` as the base or the validation set of `novel`."""
     if other is None:
@@ -48,10 +43,9 @@ def mismatches(novel: Features, other: Features | None) -> list[str]:
             f"({some_of(shared, 3)}), so those are not novel"
             + (", unless each file numbers its classes afresh." if numbered else ".")
         )
-    first, second = other.provenance.backbone, novel.provenance.backbone
-    if not same_backbone(first, second):
+    if difference := other.provenance.difference(novel.provenance):
         found.append(
-            f"{other.name} and {novel.name} come from different backbones ({first} and {second}), "
-            "so their features are not comparable."
+            f"{other.name} and {novel.name} come from different {difference}, so their features "
+            "are not comparable."
         )
     return found

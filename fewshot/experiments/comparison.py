@@ -108,7 +108,9 @@ def evaluate(
     if output:
         require_room(Path(output), COMPARISON)
 
-    features = FeatureSet("", {role: as_features(each) for role, each in sources.items() if each})
+    features = FeatureSet(
+        "", {role: as_features(each, role) for role, each in sources.items() if each}
+    )
     headings = {ONLY_GRID: {"title": "", "baseline": baseline}}
     results = run_experiment(Experiment("", {"": features}, headings, cells), device)
 

@@ -93,7 +93,7 @@ def _found(files: Mapping[str, str], folders: Sequence[Path]) -> dict[str, Path]
 def _loaded(name: str, title: str, paths: Mapping[str, Path]) -> FeatureSet:
     if not paths:
         warnings.warn(f"{name} is not run: its files are absent.", DataWarning, stacklevel=2)
-    splits = {role: load_features(path) for role, path in sorted(paths.items())}
+    splits = {role: load_features(path, role) for role, path in sorted(paths.items())}
     for role, features in splits.items():
         # Results are shared, and should read the same wherever the files lay.
         features.name = paths[role].name

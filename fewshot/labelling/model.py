@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 
 from fewshot.contenders import Contender
 from fewshot.data.features import Features, Indices, Matrix
-from fewshot.data.leaks import same_backbone
+from fewshot.data.provenance import Provenance
 from fewshot.feature_transforms import FeatureTransform
 from fewshot.labelling.calibration import (
     Calibration,
@@ -21,15 +22,20 @@ from fewshot.labelling.calibration import (
     rejection_floor,
 )
 from fewshot.labelling.scoring import Scorer
+from fewshot.labelling.short_vectors import NEAREST_MEAN, Hits, NearestMean, lengths_matter
 from fewshot.methods.auto import Auto, OpenSetAuto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
 from gaussianize.plumbing.errors import DataWarning, InputError, counted, some_of
+from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats
 
 MOST_EXAMPLES = 20_000
 MOST_CLASSES = 1000
 AUTO = Contender("auto", Auto())
+# Past this many examples, they are left out a twentieth at a time.
+_MOST_SINGLY = 300
+_FOLDS = 20
 
 
 def require_learnable(name: str, examples: int, classes: int) -> None:
@@ -55,7 +61,7 @@ class Model:
     base: Any = None
     """What the method keeps of the base classes."""
     whitening: Whitening | None = None
-    """What rejection keeps of them. It is always `auto`'s, on untransformed features."""
+    """What rejection keeps of them. It is `auto`'s, on untransformed features."""
     seed: int = 0
     backbone: str = ""
     """What to load for photos: a hub name or a path. The examples' provenance identifies it."""
@@ -92,27 +98,53 @@ class Model:
         elif contender.trait("centres_on_base") and contender.trait("transductive"):
             # Rectifying prototypes goes wrong on features that are not centred at all.
             summary = _as_base(examples, transform)
-        return cls(examples, contender, transform, summary, whitening, seed, backbone)
+        model = cls(examples, contender, transform, summary, whitening, seed, backbone)
+        if contender == AUTO and lengths_matter(examples, model._hits):
+            return replace(model, contender=NEAREST_MEAN, base=None, whitening=None)
+        return model
+
+    @cached_property
+    def left_out(self) -> tuple[Floats, int | None]:
+        """Each example's scores with its label hidden, and the folds, unless each was its own.
+
+        A class's only example has NaN.
+        """
+        sizes = np.bincount(self.examples.codes)
+        judged = int(sizes[sizes > 1].sum())
+        folds = _FOLDS if judged > _MOST_SINGLY else None
+        found = np.full((len(self.examples.codes), len(sizes)), np.nan)
+        hidden = self.scorer(together=False).folds(folds or judged)
+        for rows, scores in track(hidden, "Leaving examples out", folds or judged):
+            found[rows] = scores
+        return found, folds
+
+    def _hits(self) -> Hits:
+        scores, _ = self.left_out
+        return np.asarray((scores.argmax(1) == self.examples.codes) & ~np.isnan(scores[:, 0]))
 
     def __getstate__(self) -> dict[str, Any]:
         """A prepared method may be a closure, which would not pickle."""
-        return vars(self) | {"_scorers": {}}
+        return {name: own for name, own in vars(self).items() if name != "left_out"} | {
+            "_scorers": {}
+        }
 
     def require_match(self, other: Features) -> None:
-        self.require_backbone(other.name, other.provenance.backbone)
+        self.require_made_alike(other.name, other.provenance)
         other.require_width_of(self.examples)
 
-    def require_backbone(self, name: str, backbone: str) -> None:
-        if not same_backbone(backbone, own := self.examples.provenance.backbone):
+    def require_made_alike(self, name: str, provenance: Provenance) -> None:
+        if difference := provenance.difference(self.examples.provenance):
             raise InputError(
-                f"{name}: the backbone is {backbone}, but that of the examples is {own}.",
+                f"{name} and the examples have different {difference}.",
                 "Use the same one, or fit again.",
             )
 
     def scorer(self, together: bool, *, open_set: bool = False) -> Scorer:
         if (together, open_set) not in self._scorers:
             contender, base, transform = self.contender, self.base, self.transform
-            if open_set:
+            if open_set and contender == NEAREST_MEAN:
+                contender = replace(contender, method=NearestMean(open_set=True))
+            elif open_set:
                 contender, base = Contender("auto", OpenSetAuto()), self.whitening
                 transform = FeatureTransform()
             form = contender if together else contender.for_lone_queries()

@@ -1,4 +1,4 @@
-"""The file that `fewshot fit` keeps a model in. Its method is `auto`."""
+"""The file that `fewshot fit` keeps a model in."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +8,17 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from fewshot.data.features import Features, Provenance
+from fewshot.data.features import Features
+from fewshot.data.provenance import Provenance
 from fewshot.data.tensor_files import Format, damage_explained
 from fewshot.labelling.calibration import Calibration
 from fewshot.labelling.model import AUTO, Model, require_learnable
+from fewshot.labelling.short_vectors import NEAREST_MEAN
 from fewshot.solvers.whitening import Whitening
 
 MODEL = Format("fewshot-model", 2, "a model", "Make one with `fewshot fit`.")
 _FORMS = {"together": True, "alone": False}
+_METHODS = {each.name: each for each in (AUTO, NEAREST_MEAN)}
 
 
 class _StoredCalibration(BaseModel):
@@ -26,7 +29,7 @@ class _StoredCalibration(BaseModel):
 
 
 def write_model(model: Model, path: Path) -> None:
-    if model.contender != AUTO:
+    if model.contender not in _METHODS.values():
         raise ValueError("Only a model of auto, with its default options, can be saved.")
     tensors = {
         "features": torch.as_tensor(model.examples.features),
@@ -44,6 +47,9 @@ def write_model(model: Model, path: Path) -> None:
         "classes": model.examples.classes,
         "backbone": model.examples.provenance.backbone,
         "backbone_source": model.backbone,
+        "weights": model.examples.provenance.weights,
+        "preprocessing": model.examples.provenance.preprocessing,
+        "method": model.contender.name,
         "calibration": calibration,
     }
     MODEL.write(path, tensors, about)
@@ -56,7 +62,11 @@ def read_model(path: Path) -> Model:
             tensors["features"].numpy(),
             np.array(about["classes"])[tensors["labels"].numpy()],
             name=str(path),
-            provenance=Provenance(str(about["backbone"])),
+            provenance=Provenance(
+                str(about["backbone"]),
+                about.get("preprocessing", {}),
+                weights=str(about.get("weights", "")),
+            ),
         )
         require_learnable(str(path), len(examples.features), len(examples.classes))
         whitening = _whitening(tensors, examples.features.shape[1]) if "axes" in tensors else None
@@ -67,6 +77,7 @@ def read_model(path: Path) -> Model:
         }
         return Model(
             examples,
+            _METHODS[about.get("method", AUTO.name)],
             base=whitening,
             whitening=whitening,
             backbone=str(about["backbone_source"]),

@@ -8,11 +8,8 @@ import pandas as pd
 from scipy import special
 
 from fewshot.labelling.model import Model
-from gaussianize.plumbing.progress import track
+from fewshot.labelling.short_vectors import NEAREST_MEAN
 
-# Past this many examples, they are left out a twentieth at a time.
-_MOST_SINGLY = 300
-_FOLDS = 20
 # A label looks wrong if another class is this many times as probable.
 _SUSPECT_ODDS = 5.0
 
@@ -25,18 +22,16 @@ class Review:
     judged: int
     folds: int | None
     """None where each example was left out by itself."""
+    by_distance: bool
+    """Whether the nearest mean took the place of `auto`."""
 
 
 def review(model: Model) -> Review:
     examples, sizes = model.examples, np.bincount(model.examples.codes)
     classes, names = examples.classes, examples.item_names or range(len(examples.features))
-    judged = int(sizes[sizes > 1].sum())
-    folds = _FOLDS if judged > _MOST_SINGLY else None
-    guesses, odds, best = np.full(len(names), -1), np.zeros(len(names)), np.zeros(len(names))
-    hidden = model.scorer(together=False).folds(folds or judged)
-    for rows, scores in track(hidden, "Leaving examples out", folds or judged):
-        guesses[rows], best[rows] = scores.argmax(1), special.softmax(scores, 1).max(1)
-        odds[rows] = scores.max(1) - scores[np.arange(len(rows)), examples.codes[rows]]
+    (scores, folds), is_judged = model.left_out, sizes[examples.codes] > 1
+    guesses, best = np.where(is_judged, scores.argmax(1), -1), special.softmax(scores, 1).max(1)
+    odds = scores.max(1) - scores[np.arange(len(names)), examples.codes]
 
     records = []
     for code, name in enumerate(classes):
@@ -55,4 +50,5 @@ def review(model: Model) -> Review:
                 ],
             }
         )
-    return Review(pd.DataFrame(records), int((guesses == examples.codes).sum()), judged, folds)
+    right, by_distance = int((guesses == examples.codes).sum()), model.contender == NEAREST_MEAN
+    return Review(pd.DataFrame(records), right, int(is_judged.sum()), folds, by_distance)

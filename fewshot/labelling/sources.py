@@ -10,7 +10,8 @@ from fewshot.backbones.loading import load_backbone
 from fewshot.data.feature_files import holds_features, load_features, load_unlabelled
 from fewshot.data.features import Features
 from fewshot.data.images import Images, find_images, find_unlabelled
-from fewshot.data.leaks import same_backbone
+from fewshot.data.images.pixel_ranges import PixelRanges
+from fewshot.data.images.twins import alike_rows, warn_of_two_classes
 from fewshot.labelling.model import Model, require_learnable
 from gaussianize.plumbing.errors import InputError, Remedy
 
@@ -23,20 +24,45 @@ class Source(NamedTuple):
 
 
 def read_labelled(
-    source: str, split: str | None, backbone: str | None, device: torch.device
+    source: str,
+    split: str | None,
+    backbone: str | None,
+    framing: str | None,
+    ranges: PixelRanges,
+    device: torch.device,
 ) -> tuple[Source, str]:
     """The examples, and what to load later for the same features of other photos."""
-    if holds_features(Path(source)):
-        features = load_features(source)
-        recorded = features.provenance.backbone
-        if backbone and not same_backbone(given := load_backbone(backbone).name, recorded):
+    if not holds_features(Path(source)):
+        images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
+        require_learnable(source, images.count, len(images.classes))
+        features = extract(images, load_backbone(backbone, framing), device, ranges)
+        return Source(features, images), _lasting(backbone)
+    features = load_features(source, split)
+    recorded = features.provenance
+    if (framing or ranges) and (recorded.backbone or not backbone):
+        raise InputError(
+            f"{source} holds features, whose images were framed and scaled already.",
+            Remedy("Leave {framing} and {pixel_range} out."),
+        )
+    if backbone:
+        network = load_backbone(backbone, framing or recorded.framing, as_older=recorded.is_older)
+        if difference := recorded.difference(network.provenance({})):
             raise InputError(
-                f"{source} was made by {recorded}, not {given}.", Remedy("Leave {backbone} out.")
+                f"{source} and {backbone} have different {difference}.",
+                Remedy("Leave {backbone} out."),
             )
-        return Source(features), _lasting(backbone or recorded)
-    images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
-    require_learnable(source, images.count, len(images.classes))
-    return Source(extract(images, load_backbone(backbone), device), images), _lasting(backbone)
+        if not recorded.backbone:
+            features.provenance = network.provenance(ranges)
+    _warn_of_repeats(features)
+    return Source(features), _lasting(backbone or recorded.backbone)
+
+
+def _warn_of_repeats(examples: Features) -> None:
+    count = len(examples.features)
+    first = {row: rows[0] for rows in alike_rows(examples.features) for row in rows}
+    names = examples.item_names or [f"row {row}" for row in range(count)]
+    labels = [examples.classes[code] for code in examples.codes]
+    warn_of_two_classes((first.get(row, row) for row in range(count)), names, labels, "example")
 
 
 def read_unlabelled(
@@ -51,13 +77,14 @@ def read_unlabelled(
             "read photos.",
             Remedy("Give {backbone}, or a feature file."),
         )
+    recorded = model.examples.provenance
     try:
-        network = load_backbone(name)
+        network = load_backbone(name, recorded.framing, as_older=recorded.is_older)
     except InputError as error:
         advice = Remedy("{0} If it is a file, say where it is with {backbone}.", error.remedy)
         raise InputError(error.cause, advice) from None
-    model.require_backbone(name, network.name)
-    return Source(extract(images, network, device), images)
+    model.require_made_alike(name, network.provenance({}))
+    return Source(extract(images, network, device, recorded.pixel_ranges), images)
 
 
 def _lasting(backbone: str) -> str:

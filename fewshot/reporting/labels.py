@@ -36,6 +36,11 @@ def review_view(review: Review) -> View:
         how = f"{review.folds}-fold" if review.folds else "Leave-one-out"
         share = review.right / review.judged
         remarks.append(f"{how} accuracy: {share:.1%} ({review.right:,} of {review.judged:,}).")
+    if review.by_distance:
+        remarks.append(
+            "Items go to the nearest class mean, since the lengths of these vectors matter. Their "
+            "columns should be in comparable units."
+        )
     if alone := sum(row["examples"] == 1 for row in rows):
         remarks.append(f"No example can be left out of {counted(alone, 'class')} with only one.")
     return View(cells, ["examples", "accuracy"], notes, remarks)

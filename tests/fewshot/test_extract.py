@@ -97,7 +97,7 @@ def test_mistakes_are_refused_and_write_nothing(fewshot, photos, checkpoint, tmp
         return fewshot("extract", images, "--backbone", backbone, "-o", output)
 
     assert extract("nowhere").refused("nowhere")
-    assert extract(photos / "n00000000").refused("class folders")
+    assert fewshot("fit", photos / "n00000000", "-o", "m").refused("class folders")
     assert extract(photos, "resnet19000").refused("resnet19000")
     assert extract(photos, "lost.safetensors").refused("no such checkpoint")
     assert extract(photos, output="f.npz").refused(".safetensors")

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from fewshot.backbones.checkpoints import BEST, save_checkpoint
 from fewshot.backbones.training.recipes import Recipe
 from fewshot.backbones.training.settings import Settings
+from fewshot.data.images.pixel_ranges import PixelRanges
 from fewshot.data.tensor_files import Format, damage_explained
 from gaussianize.plumbing.errors import InputError, Remedy
 from gaussianize.plumbing.figures import save_figure
@@ -44,6 +45,7 @@ class Folder:
     images: str
     """A fingerprint, so that a run is never resumed on other images."""
     base_classes: list[str]
+    pixel_ranges: PixelRanges
 
     def resume(self, recipe: Recipe, optimiser: torch.optim.Optimizer) -> list[Epoch]:
         if not (self.path / LAST).exists():
@@ -101,6 +103,7 @@ class Folder:
             about = {
                 "training": {**asdict(self.settings), "epoch": best.epoch},
                 "base_classes": self.base_classes,
+                "pixel_ranges": self.pixel_ranges,
             }
             arch, framing = self.settings.arch, self.settings.framing
             save_checkpoint(self.path / BEST, recipe.network, arch, framing, about)

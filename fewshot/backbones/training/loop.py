@@ -35,14 +35,14 @@ class Training:
         refuse_overlap(both, base.classes, val.classes, "Validate on other classes.")
         side, device = settings.framing.resize, group.device
         pictures = Pictures.load(base, Framing(side, side, squash=True))
-        held_out = Pictures.load(val, settings.framing)
+        held_out = Pictures.load(val, settings.framing, pictures.pixel_ranges)
         if min(len(pictures), settings.batch_size) < 2 * group.world_size:
             raise InputError(
                 f"{group.world_size} processes need batches of {2 * group.world_size} images.",
                 Remedy("Raise {batch_size}, or add images."),
             )
         fingerprint = pictures.fingerprint() + held_out.fingerprint()
-        self._folder = Folder(path, settings, fingerprint, pictures.classes)
+        self._folder = Folder(path, settings, fingerprint, pictures.classes, pictures.pixel_ranges)
         self._pictures = pictures.held_on(device)
         self._validation = Validation(held_out.held_on(device), val.name)
         self._settings, self._group = settings, group

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from fewshot.data.images.arrays import is_array_file, read_arrays
 from fewshot.data.images.folders import files_under, folder_layout, may_be_image
-from fewshot.data.images.listing import ROLES, Images, Item, Layout, split_named_in
-from fewshot.data.images.lists import read_csv_list, read_json_list
+from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError, split_named_in
+from fewshot.data.images.lists import CSV_SUFFIXES, read_csv_list, read_json_list
 from fewshot.data.images.public import public_layout
 from fewshot.data.images.shards import is_shard, shard_layout
 from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
+from fewshot.data.spellings import warn_of_spellings
 from gaussianize.plumbing.errors import InputError
 
 __all__ = ["Images", "Item", "find_images", "find_unlabelled"]
@@ -21,31 +22,46 @@ _CUB_CLASSES = 200
 
 
 def find_images(
-    source: str, split: str | None = None, classes: Path | None = None, *, if_several: str = ""
+    source: str,
+    split: str | None = None,
+    classes: Path | None = None,
+    *,
+    if_several: str = "",
+    or_unlabelled: bool = False,
 ) -> Images:
     """One split of `source`, or the classes in a list. `if_several` is the default split."""
-    layout = _layout(source)
+    may_be_bare = or_unlabelled and not classes
+    try:
+        layout = _layout(source)
+    except NoLabelsError:
+        if not may_be_bare or split:
+            raise
+        return find_unlabelled(Path(source).expanduser())
     if not classes and list(layout) == [""]:
-        images = layout[""]()
-        layout = by_turns(images) if _is_cub(source, images, bool(split)) else {"": lambda: images}
+        whole = layout[""]()
+        layout = by_turns(whole) if _is_cub(source, whole, bool(split)) else {"": lambda: whole}
     if classes and not split:
-        return pick_listed(source, [load() for load in layout.values()], classes)
-    images = pick_split(source, layout, split or (len(layout) > 1 and if_several) or None)
-    if not images.classes:
-        raise InputError(
-            f"{source} has no labelled image.", "Give every image a class, or a `label`."
-        )
-    return pick_listed(source, [images], classes) if classes else images
+        images = pick_listed(source, [load() for load in layout.values()], classes)
+    else:
+        images = pick_split(source, layout, split or (len(layout) > 1 and if_several) or None)
+        if not images.classes:
+            if may_be_bare:
+                return images.unlabelled()
+            raise InputError(
+                f"{source} has no labelled image.", "Give every image a class, or a `label`."
+            )
+        images = pick_listed(source, [images], classes) if classes else images
+    warn_of_spellings(source, images.classes)
+    return images
 
 
 def find_unlabelled(source: Path) -> Images:
-    """One photo, a shard, or every image under a folder, with any labels dropped."""
+    """One photo, a shard, a list, or every image under a folder, with any labels dropped."""
     if is_shard(source):
-        shard = pick_split(str(source), shard_layout(source.name, [source]), None)
-        return Images(
-            shard.name, [""] * shard.count, lambda: (i._replace(label="") for i in shard.items())
-        )
+        return pick_split(str(source), shard_layout(source.name, [source]), None).unlabelled()
     source.stat()
+    if source.is_file() and source.suffix.lower() in CSV_SUFFIXES:
+        return read_csv_list(source, labelled=False)
     paths = [*filter(may_be_image, files_under(source))] if source.is_dir() else [source]
     if not paths:
         raise InputError(f"{source} holds no images.", "Check the path.")
@@ -55,7 +71,11 @@ def find_unlabelled(source: Path) -> Images:
 def _is_cub(source: str, images: Images, split_asked: bool) -> bool:
     """A user's own few birds may keep CUB's names, and must not be split unasked."""
     whole = len(images.classes) == _CUB_CLASSES or _has_cub_images(Path(source).expanduser())
-    return (whole or split_asked) and all(map(_CUB_CLASS.match, images.classes))
+    return (
+        (whole or split_asked)
+        and bool(images.classes)
+        and all(map(_CUB_CLASS.match, images.classes))
+    )
 
 
 def _has_cub_images(root: Path) -> bool:
@@ -82,7 +102,8 @@ def _layout(source: str) -> Layout:
 
 
 def _reader(path: Path) -> Callable[[Path], Images] | None:
-    lists = {".csv": read_csv_list, ".tsv": read_csv_list, ".json": read_json_list}
+    lists: dict[str, Callable[[Path], Images]] = dict.fromkeys(CSV_SUFFIXES, read_csv_list)
+    lists[".json"] = read_json_list
     return read_arrays if is_array_file(path) else lists.get(path.suffix.lower())
 
 

@@ -1,71 +1,135 @@
-"""From a photo's file to the upright RGB picture that a person would see."""
+"""Reading a whole set of images: in threads, on one scale, and telling of what is skipped."""
 
+import math
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from io import BytesIO
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import Image
 
-from fewshot.data.images.listing import Content, Images, Item
-from gaussianize.plumbing.errors import DataWarning
+from fewshot.data.images.listing import Images, Item
+from fewshot.data.images.pixel_ranges import PixelRanges, extremes, kind_of, range_for, range_text
+from fewshot.data.images.pixels import UNREADABLE, decode, deep_values
+from gaussianize.plumbing.errors import DataWarning, counted
 from gaussianize.plumbing.progress import task
 
-Prepared = TypeVar("Prepared")
-# Left to itself, Pillow would also hand PostScript files to Ghostscript, which runs them.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF")
-_UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
-_PLAIN_CAUSES: dict[type, str] = {
-    UnidentifiedImageError: "it is not an image in a known format",
-    Image.DecompressionBombError: "it is over the limit of 179 million pixels, so scale it down",
-}
+Loaded = TypeVar("Loaded")
 
 
-def decode(content: Content) -> Image.Image:
-    if isinstance(content, np.ndarray):
-        if content.dtype != np.uint8 or content.shape[2:] not in ((), (1,), (3,)):
-            raise ValueError(f"it is {content.dtype} of shape {content.shape}, not RGB in uint8")
-        return Image.fromarray(content.squeeze()).convert("RGB")
-    with Image.open(
-        BytesIO(content) if isinstance(content, bytes) else content, formats=_FORMATS
-    ) as file:
-        image = ImageOps.exif_transpose(file)
-    if image.mode.startswith("I"):
-        # Converting 16-bit grey directly would clip it at 255, to white.
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+class _UnmeasuredError(Exception):
+    """A thread has met the first image of over 8 bits."""
+
+
+class Reader:
+    """Images of over 8 bits are scaled by the `given` ranges, or else by those of the set."""
+
+    def __init__(self, images: Images, given: PixelRanges | None = None) -> None:
+        self._images, self._given = images, given or {}
+        self._is_measured = False
+        self.ranges: PixelRanges = {}
+        """Empty until an image of over 8 bits is met, since most sets have none."""
+
+    def picture(self, item: Item) -> Image.Image:
+        return decode(item.content, self._range_of)
+
+    def batches(
+        self, load: Callable[[Item], Loaded], size: int, description: str
+    ) -> Iterator[list[tuple[Item, Loaded]]]:
+        """`load` may call `picture`. An image that cannot be read is named and skipped."""
+
+        def load_labelled(item: Item) -> Loaded:
+            if item.label is None:
+                raise ValueError("it has no label")
+            return load(item)
+
+        skipped = 0
+        for batch in _in_threads(self._images, load_labelled, size, description):
+            ready = []
+            for item, loading in batch:
+                if is_early := isinstance(loading.exception(), _UnmeasuredError):
+                    self.measure()
+                try:
+                    ready.append((item, load(item) if is_early else loading.result()))
+                except UNREADABLE as error:
+                    skipped += 1
+                    cause = " ".join(str(getattr(error, "strerror", "") or error).split())
+                    _warn(f"Skipped {item.name}: {cause.rstrip('.')}.")
+            if ready:
+                yield ready
+        if skipped:
+            count = counted(self._images.count, "image")
+            _warn(f"Skipped {skipped:,} of {count} in {self._images.name}.")
+
+    def measure(self) -> PixelRanges:
+        """Settle `ranges`, by a pass over the set."""
+        if self._is_measured:
+            return self.ranges
+
+        def summary(item: Item) -> tuple[str, float, float] | None:
+            values = deep_values(item.content)
+            return None if values is None else (kind_of(values), *extremes(values))
+
+        found: dict[str, list[tuple[float, float]]] = {}
+        for batch in _in_threads(self._images, summary, 16, "Measuring the pixel range"):
+            for _, done in batch:
+                if not isinstance(done.exception(), UNREADABLE) and (own := done.result()):
+                    found.setdefault(own[0], []).append(own[1:])
+        self.ranges = {kind: self._settled(kind, spans) for kind, spans in found.items()}
+        self._is_measured = True
+        return self.ranges
+
+    def _settled(self, kind: str, spans: list[tuple[float, float]]) -> list[float]:
+        lowest, highest = min(low for low, _ in spans), max(high for _, high in spans)
+        if kind not in self._given:
+            return [float(end) for end in range_for(lowest, highest)]
+        black, white = self._given[kind]
+        # A range that was typed stands for the 32-bit floats next to it.
+        slack, given = 1e-6 * (white - black), range_text(self._given[kind])
+        if clipped := sum(low < black - slack or high > white + slack for low, high in spans):
+            wider = range_text((min(lowest, black), max(highest, white)))
+            _warn(
+                f"Clipped {clipped:,} of {counted(self._images.count, 'image')} to the pixel range "
+                f"{given}. To keep them whole, extract or fit with the range {wider}."
+            )
+        elif math.isfinite(highest) and highest - black < (white - black) / 4:
+            _warn(
+                f"These images are nearly black in the pixel range {given}: their highest value "
+                f"is {highest:g}. Unless they are meant to be, extract or fit with the range "
+                f"{range_text(range_for(lowest, highest))}."
+            )
+        return [float(black), float(white)]
+
+    def _range_of(self, values: NDArray[Any]) -> Sequence[float]:
+        if not self._is_measured:
+            raise _UnmeasuredError
+        if (kind := kind_of(values)) not in self.ranges:
+            raise ValueError("it changed while the images were being read")
+        return self.ranges[kind]
 
 
 def decoded_batches(
-    images: Images, prepare: Callable[[Image.Image], Prepared], size: int, description: str
-) -> Iterator[list[tuple[Item, Prepared]]]:
-    """Decoded in threads, one batch ahead. An image that cannot be read is named and skipped."""
-    items = images.items()
+    images: Images, prepare: Callable[[Image.Image], Loaded], size: int, description: str
+) -> Iterator[list[tuple[Item, Loaded]]]:
+    reader = Reader(images)
+    return reader.batches(lambda item: prepare(reader.picture(item)), size, description)
 
-    def load(item: Item) -> Prepared:
-        if item.label is None:
-            raise ValueError("it has no label")
-        return prepare(decode(item.content))
 
-    threads = min(os.cpu_count() or 1, 16)
+def _in_threads(
+    images: Images, work: Callable[[Item], Loaded], size: int, description: str
+) -> Iterator[list[tuple[Item, Future[Loaded]]]]:
+    """One batch ahead."""
+    items, threads = images.items(), min(os.cpu_count() or 1, 16)
     with ThreadPoolExecutor(threads) as pool, task(description, images.count) as advance:
-        ahead = [(item, pool.submit(load, item)) for item in islice(items, size)]
+        ahead = [(item, pool.submit(work, item)) for item in islice(items, size)]
         while batch := ahead:
-            ahead = [(item, pool.submit(load, item)) for item in islice(items, size)]
-            if ready := [(item, done.result()) for item, done in batch if _is_readable(item, done)]:
-                yield ready
+            ahead = [(item, pool.submit(work, item)) for item in islice(items, size)]
+            yield batch
             advance(len(batch))
 
 
-def _is_readable(item: Item, decoding: Future[Prepared]) -> bool:
-    if not isinstance(error := decoding.exception(), _UNREADABLE):
-        return True
-    cause = _PLAIN_CAUSES.get(type(error), error)
-    warnings.warn(f"Skipped {item.name}: {cause}.", DataWarning, stacklevel=2)
-    return False
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

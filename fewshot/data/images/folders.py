@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from fewshot.data.images.listing import ROLES, Images, Item, Layout
-from gaussianize.plumbing.errors import DataWarning, InputError, counted
+from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError
+from gaussianize.plumbing.errors import DataWarning, counted
 
 # Anything else is tried as an image, so that an unknown format is reported rather than lost.
 _STRAYS = {".db", ".ini", ".txt", ".md", ".json", ".xml", ".csv", ".aae", ".xmp", ".parquet"}
@@ -41,7 +41,7 @@ def folder_layout(root: Path, files: list[Path]) -> Layout:
     paths = [path.relative_to(root).parts for path in files if may_be_image(path)]
     tops = {parts[0] for parts in paths if len(parts) > 1}
     if not tops:
-        raise InputError(
+        raise NoLabelsError(
             f"{root} has no images in class folders.",
             f"Put each class's images in a folder of its own, as in {root / 'cats' / '1.jpg'}.",
         )
@@ -60,7 +60,8 @@ def folder_layout(root: Path, files: list[Path]) -> Layout:
 def _images(name: str, root: Path, paths: list[tuple[str, ...]]) -> Images:
     if loose := [parts[0] for parts in paths if len(parts) == 1]:
         message = (
-            f"Left out {counted(len(loose), 'file')} in no class folder, such as {loose[0]!r}."
+            f"Left out {len(loose):,} of {counted(len(paths), 'file')} for being in no class "
+            f"folder, such as {loose[0]!r}."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
     located = ((root.joinpath(*parts), parts[0]) for parts in paths if len(parts) > 1)

@@ -9,9 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gaussianize.plumbing.errors import InputError
+
 Content = Path | bytes | NDArray[np.uint8]
 ROLES = {"base": "base", "train": "base", "novel": "novel", "test": "novel"}
 ROLES |= dict.fromkeys(["val", "valid", "validation"], "val")
+
+
+class NoLabelsError(InputError):
+    """There may be images, but none has a class."""
 
 
 class Item(NamedTuple):
@@ -36,7 +42,12 @@ class Images:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({label for label in self.labels if label is not None})
+        return sorted({label for label in self.labels if label})
+
+    def unlabelled(self) -> "Images":
+        return Images(
+            self.name, [""] * self.count, lambda: (i._replace(label="") for i in self.items())
+        )
 
     def only(self, classes: Collection[str]) -> "Images":
         kept = set(classes)

@@ -1,6 +1,7 @@
-"""Files that list images and their labels: Ravi and Larochelle's CSV, and CloserLook's JSON."""
+"""Files that list images and their labels: anyone's CSV, and CloserLook's JSON."""
 
 import json
+import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -8,35 +9,88 @@ from itertools import product
 from pathlib import Path, PureWindowsPath
 
 from fewshot.data.images.listing import Images, Item
+from fewshot.data.spellings import as_it_looks, warn_of_merged
 from gaussianize.plumbing.errors import DataWarning, InputError, counted
 from gaussianize.tables.delimited import text_rows
 
-_IMAGE_NAME = re.compile(r".+\.(jpe?g|png|webp|tiff?|bmp|gif|ppm|pgm|avif|jp2)", re.I)
+CSV_SUFFIXES = (".csv", ".tsv")
+_IMAGE_NAME = re.compile(
+    r".+\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[gp]m|avif|jp2|hei[cf]|hif)", re.I
+)
 _LABEL_NAME = re.compile(r"labels?|class([ _]?name)?|category", re.I)
+_NUMBER = re.compile(r"[-+]?(\d+|(?P<fraction>\d*[.,]\d+))(e[-+]?\d+)?", re.I)
+# `predict` puts this mark before text that a spreadsheet would take for a formula.
+_TEXT_MARK = re.compile(r"^'(?=[-=+@])")
+_SAMPLE_ROWS = 100
+_FEW_NUMBERS = 8
 
 
-def read_csv_list(path: Path) -> Images:
-    rows = [[cell.strip() for cell in row] for row in text_rows(path)]
+def lists_images(path: Path) -> bool:
+    """As opposed to a table of features, which may name images too.
+
+    A list may have a few whole numbers beside each name, such as a width and a height.
+    """
+    if path.suffix.lower() not in CSV_SUFFIXES:
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**16).replace(b"\0", b"").decode("latin1")
+    if not any(map(_IMAGE_NAME.match, re.split(r"[\s,;|]", start))):
+        return False
+    with warnings.catch_warnings(action="ignore"):  # Whichever reader follows says it again.
+        rows = [row for row in _rows(path) if any(map(_IMAGE_NAME.fullmatch, row))]
+    numbers = [[*filter(None, map(_NUMBER.fullmatch, row))] for row in rows[:_SAMPLE_ROWS]]
+    if not rows or max(map(len, numbers)) >= _FEW_NUMBERS:
+        return False
+    if max(sum(bool(each["fraction"]) for each in own) for own in numbers) > 1:
+        message = f"{path} names images, but its columns of numbers are read as the features."
+        advice = "To read the images, keep only the paths and the labels."
+        warnings.warn(DataWarning(message, advice), stacklevel=2)
+        return False
+    names = [next(filter(_IMAGE_NAME.fullmatch, row)) for row in rows]
+    return max(map(len, numbers)) < 2 or _paths(path, names) is not None
+
+
+def read_csv_list(path: Path, labelled: bool = True) -> Images:
+    rows = _rows(path)
     first = next((at for at, row in enumerate(rows) if any(map(_IMAGE_NAME.fullmatch, row))), None)
     if first is None:
         raise InputError(f"{path} names no image.", "Write each row as filename,label.")
     name_at = next(at for at, cell in enumerate(rows[first]) if _IMAGE_NAME.fullmatch(cell))
-    label_at = _label_column(path, rows[:first], rows[first], name_at)
-    listed = []
-    for number, row in enumerate(rows[first:], first + 1):
-        if not any(row):
-            continue
-        if len(row) <= max(name_at, label_at) or not (row[name_at] and row[label_at]):
-            raise InputError(f"{path}: row {number} lacks its file name or its label.", "Mend it.")
-        if any(row[len(rows[first]) :]):
+    header = next((row for row in reversed(rows[:first]) if any(row)), [])
+    body = {n: row for n, row in enumerate(rows[first:], first + 1) if any(row) and row != header}
+    label_at = _label_column(path, header, [*body.values()], name_at) if labelled else name_at
+    width = max(len(header), len(rows[first]), label_at + 1)
+    listed, bare = [], []
+    for number, row in body.items():
+        name, label = (row[at] if at < len(row) else "" for at in (name_at, label_at))
+        if not name:
+            raise InputError(f"{path}: row {number} lacks its file name.", "Mend it.")
+        if any(row[width:]):
             raise InputError(f"{path}: row {number} has extra fields.", "Put its label in quotes.")
-        listed.append((row[name_at], row[label_at]))
-    return _located(path, listed)
+        if label:
+            listed.append((name, label if labelled else ""))
+        else:
+            bare.append(number)
+    if bare:
+        message = (
+            f"{path}: left out {len(bare):,} of {counted(len(body), 'row')} for having no label, "
+            f"such as row {bare[0]}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if not listed:
+        raise InputError(f"{path} has no labelled image.", "Write each row as filename,label.")
+    warn_of_merged(path, (label for _, label in listed))
+    return _located(path, [(name, as_it_looks(label)) for name, label in listed])
 
 
-def _label_column(path: Path, above: list[list[str]], first: list[str], name_at: int) -> int:
-    header = next((row for row in reversed(above) if any(row)), [])
+def _rows(path: Path) -> list[list[str]]:
+    return [[_TEXT_MARK.sub("", cell.strip()) for cell in row] for row in text_rows(path)]
+
+
+def _label_column(path: Path, header: list[str], rows: list[list[str]], name_at: int) -> int:
+    """The column that is headed like one, or else the only other that is filled."""
     named = [at for at, cell in enumerate(header) if _LABEL_NAME.fullmatch(cell)]
+    first = next((row for row in rows if sum(map(bool, row)) > 1), [])
     others = named or [at for at, cell in enumerate(first) if cell and at != name_at]
     if len(others) != 1:
         raise InputError(f"{path} has no single column of labels.", "Head it with filename,label.")
@@ -58,26 +112,39 @@ def read_json_list(path: Path) -> Images:
 
 
 def _located(path: Path, listed: Sequence[tuple[str, str]]) -> Images:
-    """Paths may come from another computer, so find how much of their ends holds on this one."""
     here = path.resolve().parent
-    folders = [here / "images", here, here.parent / "images", here.parent]
-    # Windows paths split at either kind of slash.
-    parts = [PureWindowsPath(name).parts for name, _ in listed]
-    for sample, (name, _) in list(zip(parts, listed, strict=True))[:100]:
-        if Path(name).is_absolute() and Path(name).is_file():
-            paths = [Path(name) for name, _ in listed]
-            break
-        places = product(range(len(sample)), folders)
-        if place := next(((n, at) for n, at in places if at.joinpath(*sample[n:]).is_file()), None):
-            paths = [place[1].joinpath(*own[place[0] :]) for own in parts]
-            break
-    else:
+    if (paths := _paths(path, [name for name, _ in listed])) is None:
         example = f", such as {listed[0][0]!r}" if listed else ""
         raise InputError(
-            f"Cannot find the images in {path}{example}.", f"Put them in {folders[0]}."
+            f"Cannot find the images in {path}{example}.",
+            f"Write their paths from {here}, or put them in {here / 'images'}.",
         )
     items = {(at, label): None for at, (_, label) in zip(paths, listed, strict=True)}
     if repeats := len(listed) - len(items):
-        message = f"{path}: left out {counted(repeats, 'repeated row')}."
+        message = f"{path}: left out {repeats:,} of {counted(len(listed), 'row')} as repeated."
         warnings.warn(message, DataWarning, stacklevel=2)
     return Images.of(f"{here.name}/{path.name}", [Item(str(at), label, at) for at, label in items])
+
+
+def _paths(path: Path, names: Sequence[str]) -> list[Path] | None:
+    """Paths may come from another computer, so find how much of their ends holds on this one."""
+    here = path.resolve().parent
+    folders = [here / "images", here, here.parent / "images", here.parent, Path()]
+    # Windows paths split at either kind of slash.
+    parts = [PureWindowsPath(os.path.expanduser(name)).parts for name in names]  # noqa: PTH111
+
+    def joined(folder: Path, own: Sequence[str]) -> Path:
+        return folder.joinpath(*(part.replace("\\", os.sep) for part in own))
+
+    sample = parts[:_SAMPLE_ROWS]
+    places = product(range(max(map(len, sample), default=0)), folders)
+    found = {
+        (cut, at): sum(os.path.isfile(joined(at, own[cut:])) for own in sample)  # noqa: PTH113
+        for cut, at in places
+    }
+    if not any(found.values()):
+        return None
+    cut, folder = max(found, key=found.__getitem__)
+    # One list may mix whole paths with relative ones.
+    choices = ([joined(folder, own[cut:]), joined(here, own), joined(Path(), own)] for own in parts)
+    return [next(filter(os.path.isfile, own), own[0]) for own in choices]

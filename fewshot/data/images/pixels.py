@@ -1,0 +1,109 @@
+"""From a photo's file to the upright RGB picture that a person would see."""
+
+import sys
+from collections.abc import Callable, Sequence
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+from fewshot.data.images.listing import Content
+from fewshot.data.images.pixel_ranges import UNRECORDED, eight_bit, extremes, range_for
+
+register_heif_opener()
+RangeOf = Callable[[NDArray[Any]], Sequence[float]]
+UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+# Left to itself, Pillow would also hand PostScript files to Ghostscript, which runs them.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_OTHER_ORDER = {"L": "B", "B": "L", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+def _own_range(values: NDArray[Any]) -> Sequence[float]:
+    return range_for(*extremes(values))
+
+
+def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
+    """For values of over 8 bits, `range_of` gives those that become black and white."""
+    if isinstance(content, np.ndarray):
+        if content.dtype != np.uint8 or content.shape[2:] not in ((), (1,), (3,)):
+            raise ValueError(f"it is {content.dtype} of shape {content.shape}, not RGB in uint8")
+        return Image.fromarray(content.squeeze()).convert("RGB")
+    with _opened(content) as file:
+        is_deep = _is_deep(file)
+        image = _upright(file)
+    if is_deep:
+        values = _full_values(content, image)
+        black, white = range_of(values)
+        # Pillow's own reading of colour is already that of the full 16 bits.
+        if values.ndim == 2 or (black, white) != UNRECORDED["integer"]:
+            scaled = Image.fromarray(eight_bit(values, black, white))
+            if image.mode == "RGBA":
+                scaled.putalpha(image.getchannel("A"))
+            image = scaled
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def deep_values(content: Content) -> NDArray[Any] | None:
+    """Those of an image of over 8 bits a channel. Of any other, only the header is read."""
+    if isinstance(content, np.ndarray):
+        return None
+    with _opened(content) as file:
+        return _full_values(content, _upright(file)) if _is_deep(file) else None
+
+
+def _opened(content: Any) -> ImageFile.ImageFile:
+    try:
+        return Image.open(
+            BytesIO(content) if isinstance(content, bytes) else content, formats=_FORMATS
+        )
+    except Image.DecompressionBombError:
+        raise ValueError("it is over the limit of 179 million pixels, so scale it down") from None
+    except UnidentifiedImageError:
+        with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            is_tiff = file.read(4) in _TIFF_STARTS
+        raise ValueError(
+            "it is a damaged TIFF, or one of 64-bit floats, of floats in colour or of many "
+            "channels, so save it with 16-bit integers or as 32-bit grey"
+            if is_tiff
+            else "it is not an image in a known format"
+        ) from None
+
+
+def _upright(file: ImageFile.ImageFile) -> Image.Image:
+    try:
+        return ImageOps.exif_transpose(file)
+    except RuntimeError as error:  # As the HEIC and AVIF decoders report some damage.
+        raise ValueError(" ".join(str(error).split())) from None
+
+
+def _is_deep(file: ImageFile.ImageFile) -> bool:
+    if file.mode.startswith(("I", "F")):
+        return True
+    is_colour = file.format in ("PNG", "TIFF") and file.mode in ("RGB", "RGBA") and file.tile
+    return bool(is_colour) and _raw_mode(file.tile[0].args)[:-1] in ("RGB;16", "RGBA;16")
+
+
+def _raw_mode(arguments: Any) -> str:
+    return str(arguments if isinstance(arguments, str) else arguments[0])
+
+
+def _full_values(content: Content, image: Image.Image) -> NDArray[Any]:
+    """Pillow keeps only the high byte of 16-bit colour. Told the other order, it keeps the low."""
+    if image.mode not in ("RGB", "RGBA"):
+        return np.asarray(image)
+
+    def swapped(arguments: Any) -> Any:
+        raw = _raw_mode(arguments)
+        other = raw[:-1] + _OTHER_ORDER[raw[-1]]
+        return other if isinstance(arguments, str) else (other, *arguments[1:])
+
+    with _opened(content) as file:
+        file.tile = [tile._replace(args=swapped(tile.args)) for tile in file.tile]
+        low = np.asarray(_upright(file))
+    return np.asarray(np.asarray(image, np.uint16) << 8 | low)[..., :3]

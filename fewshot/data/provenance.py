@@ -1,0 +1,64 @@
+"""What made a set of features, and whether two sets were made alike."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fewshot.data.images.pixel_ranges import (
+    UNRECORDED,
+    PixelRanges,
+    checked,
+    differing,
+    range_text,
+)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where features came from. Only our own files record it."""
+
+    backbone: str = ""
+    preprocessing: dict[str, Any] = field(default_factory=dict)
+    pretrained_on: str = ""
+    """`ImageNet`, `unknown`, `these classes`, or empty for a checkpoint trained on others."""
+    images: str = ""
+    weights: str = ""
+    """A digest of the backbone's. Older files have only its name."""
+
+    def __post_init__(self) -> None:
+        checked(self.preprocessing.get("pixel_ranges", {}))
+
+    @property
+    def is_older(self) -> bool:
+        """Whether it dates from before weights, pooling and pixel ranges were recorded."""
+        return bool(self.backbone and not self.weights)
+
+    @property
+    def framing(self) -> str | None:
+        """As it is typed, where it is not the backbone's own."""
+        return str(self.preprocessing["framing"]) if "framing" in self.preprocessing else None
+
+    @property
+    def pixel_ranges(self) -> PixelRanges:
+        """Those that further images must be given."""
+        return UNRECORDED if self.is_older else self.preprocessing.get("pixel_ranges", {})
+
+    def difference(self, other: "Provenance") -> str:
+        """Such as 'backbones (a and b)'. Empty if their features compare, as far as can be told."""
+        if not (self.backbone and other.backbone):
+            return ""
+        if self.weights and other.weights:
+            if self.weights != other.weights:
+                names = (
+                    f"{each.backbone} with weights {each.weights[:8]}" for each in (self, other)
+                )
+                return f"backbones ({' and '.join(names)})"
+        elif self.backbone.removeprefix("timm/") != other.backbone.removeprefix("timm/"):
+            return f"backbones ({self.backbone} and {other.backbone})"
+        for key, usual in (("framing", "the backbone's own"), ("pooling", "the first token")):
+            first, second = (each.preprocessing.get(key, usual) for each in (self, other))
+            if first != second:
+                return f"{key}s ({first} and {second})"
+        first, second = (each.preprocessing.get("pixel_ranges", {}) for each in (self, other))
+        for kind in differing(first, second):
+            return f"pixel ranges ({range_text(first[kind])} and {range_text(second[kind])})"
+        return ""

@@ -1,0 +1,42 @@
+"""Labels that may be two spellings of one class."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable
+
+from gaussianize.plumbing.errors import DataWarning, some_of
+
+# A gap between digits stays, since 1_11 is not 11_1.
+_SPACING = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?!\d)|[\u200b\ufeff]|(?<=[^\W\d])-(?=[^\W\d])")
+
+
+def as_it_looks(label: str) -> str:
+    """Typed labels that differ only in their kind of space or of accent are one class."""
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def warn_of_merged(source: object, typed: Iterable[str]) -> None:
+    if alike := _alike(typed, as_it_looks):
+        message = (
+            f"{source}: labels that differ only in spacing or encoding are one class: {alike}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def warn_of_spellings(source: object, classes: Iterable[str]) -> None:
+    """They are not merged, since `a` and `A` may well be two classes."""
+    if alike := _alike(classes, _folded):
+        cause = f"{source}: labels that differ only in case or spacing are kept apart: {alike}."
+        warnings.warn(DataWarning(cause, "If they are one class, spell them alike."), stacklevel=2)
+
+
+def _folded(label: str) -> str:
+    return _SPACING.sub("", unicodedata.normalize("NFKC", label).casefold())
+
+
+def _alike(labels: Iterable[str], key: Callable[[str], str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        groups.setdefault(key(label), []).append(repr(label))
+    return some_of((" and ".join(own) for own in groups.values() if len(own) > 1), 5)
