@@ -31,7 +31,8 @@ class Pooled(nn.Module):
             output = self.model(patches, weights.int(), grids)
         elif self._masks:
             # With nothing masked it would still shuffle the patches, by this noise.
-            order = torch.arange(self.model.embeddings.num_patches, device=pixels.device)
+            count = self.model.embeddings.position_embeddings.shape[1] - 1
+            order = torch.arange(count, device=pixels.device)
             output = self.model(pixel_values=pixels, noise=order.expand(len(pixels), -1))
         else:
             output = self.model(pixel_values=pixels)

@@ -12,7 +12,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from fewshot import Features, load_features
+from fewshot import Features, evaluate, load_features
 from fewshot.data.features import Provenance, write_features
 from gaussianize import InputError
 
@@ -57,6 +57,7 @@ LAYOUTS = {
     "tim.plk": pickled(TENSORS),
     "tim.pt": lambda path: torch.save(TENSORS, path),
     "simpleshot.plk": pickled([VECTORS.mean(0), -1, by_label(), by_label()]),
+    "output_tune.plk": pickled([VECTORS.mean(0), by_label()]),
     "novel.hdf5": closer_look,
     "easyfsl.parquet.gzip": lambda path: pd.DataFrame(
         {"embedding": list(VECTORS), "class_name": LABELS.astype(str)}
@@ -160,3 +161,28 @@ def test_labels_that_look_alike_are_one_class(tmp_path):
     table = pd.DataFrame({"label": labels, "width": [0.5, 0.1, 0.7, 0.2, 0.9]})
     table.to_csv(tmp_path / "typed.csv", index=False)
     assert load_features(tmp_path / "typed.csv").classes == ["red fox", "\xe9lan"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "archive"), [((64, 16, 20), True), ((100, 50, 50), False), ((351, 97, 160), True)]
+)
+def test_easys_tensor_gives_each_split_without_its_padding(tmp_path, sizes, archive):
+    stack = torch.rand(sum(sizes), 6, 8, generator=torch.Generator().manual_seed(0))
+    stack[-1, 4:] = stack[-1, 3]
+    torch.save(stack, tmp_path / "f.pt11", _use_new_zipfile_serialization=archive)
+    base, val, novel = (each.flatten(0, 1) for each in stack.split(sizes))
+    for split, expected in {"base": base, "val": val, None: novel[:-2]}.items():
+        loaded = load_features(tmp_path / "f.pt11", split)
+        np.testing.assert_array_equal(loaded.features, expected)
+    assert len(loaded.classes) == sizes[2]
+
+
+def test_easys_tensor_serves_as_all_three_splits_and_an_unknown_one_as_one(tmp_path):
+    torch.save(torch.rand(100, 20, 8), path := tmp_path / "f.pt11")
+    with pytest.warns(UserWarning, match="taken to be") as caught:
+        evaluate(path, base=path, val=path, methods="simpleshot", episodes=2)
+    ends = [str(each.message).partition("taken to be ")[2] for each in caught]
+    assert ends == ["80 to 99.", "0 to 63.", "64 to 79."]
+    torch.save(torch.rand(7, 20, 8), path)
+    with pytest.warns(UserWarning, match="no known benchmark"):
+        assert len(load_features(path).classes) == 7
