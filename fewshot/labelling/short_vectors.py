@@ -11,15 +11,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import stats
+from sklearn.metrics import euclidean_distances
+from sklearn.preprocessing import normalize
 
 from fewshot.contenders import Contender
-from fewshot.data.features import Features
+from fewshot.data.features import Features, Indices
 from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.methods.base import Base, Method
+from gaussianize.samples import Floats
 
 Hits = NDArray[np.bool_]
 _SHORT = 16
-_SIGNIFICANCE = 0.001
+# Up to here a tie goes to the nearest mean, as when no example can be left out.
+_VERY_SHORT = 4
+_SIGNIFICANCE = 0.01
 _INSIDE = 0.99
 
 
@@ -53,25 +58,31 @@ class NearestMean(Method):
 NEAREST_MEAN = Contender("nearest-mean", NearestMean())
 
 
-def nearest_mean_hits(examples: Features) -> Hits:
+def lengths_matter(examples: Features, of_auto: Callable[[], Hits]) -> bool:
+    """Whether the nearest mean is ahead on left-out examples; clearly so, if the vectors are long.
+
+    Leaving examples out of `auto` is slow, so for long vectors their directions stand in at first.
+    """
+    values = examples.features.astype(float)
+    of_means = _nearest_mean_hits(values, examples.codes)
+    if values.shape[1] <= _SHORT:
+        lead = int(of_means.sum()) - int(of_auto().sum())
+        return lead > 0 or (lead == 0 and values.shape[1] <= _VERY_SHORT)
+    of_directions = _nearest_mean_hits(normalize(values), examples.codes)
+    return _is_clearly_ahead(of_means, of_directions) and _is_clearly_ahead(of_means, of_auto())
+
+
+def _nearest_mean_hits(values: Floats, codes: Indices) -> Hits:
     """Whether each example, left out by itself, is nearest to the mean of its own class."""
-    values, codes = examples.features.astype(float), examples.codes
-    values -= values.mean(0)
-    sizes, rows = np.bincount(codes), np.arange(len(codes))
+    values, sizes = values - values.mean(0), np.bincount(codes)
     means = np.stack([values[codes == code].mean(0) for code in range(len(sizes))])
-    squares = (values**2).sum(1)[:, None] - 2 * values @ means.T + (means**2).sum(1)
+    squares = euclidean_distances(values, means, squared=True)
     # Without an example, its class's mean is n / (n - 1) times as far from it.
-    squares[rows, codes] *= (sizes / np.maximum(sizes - 1, 1))[codes] ** 2
+    squares[np.arange(len(codes)), codes] *= (sizes / np.maximum(sizes - 1, 1))[codes] ** 2
     return np.asarray((squares.argmin(1) == codes) & (sizes[codes] > 1))
 
 
-def lengths_matter(examples: Features, of_auto: Callable[[], Hits]) -> bool:
-    """On short vectors `auto` has to do better on held-out examples; on others, not far worse."""
-    of_means, is_short = nearest_mean_hits(examples), examples.features.shape[1] <= _SHORT
-    if not (is_short or of_means.sum() >= -np.log2(_SIGNIFICANCE)):
-        return False
-    hits = of_auto()
-    wins, losses = int((of_means & ~hits).sum()), int((hits & ~of_means).sum())
-    if is_short:
-        return wins >= losses
-    return bool(stats.binom.sf(wins - 1, wins + losses, 0.5) < _SIGNIFICANCE)
+def _is_clearly_ahead(first: Hits, second: Hits) -> bool:
+    """By a one-sided sign test."""
+    wins, differences = (first & ~second).sum(), (first != second).sum()
+    return bool(stats.binom.sf(wins - 1, differences, 0.5) < _SIGNIFICANCE)
