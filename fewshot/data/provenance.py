@@ -58,7 +58,7 @@ class Provenance:
             first, second = (each.preprocessing.get(key, usual) for each in (self, other))
             if first != second:
                 return f"{key}s ({first} and {second})"
-        first, second = (each.preprocessing.get("pixel_ranges", {}) for each in (self, other))
-        for kind in differing(first, second):
-            return f"pixel ranges ({range_text(first[kind])} and {range_text(second[kind])})"
+        ours, theirs = self.pixel_ranges, other.pixel_ranges
+        for kind in differing(ours, theirs):
+            return f"pixel ranges ({range_text(ours[kind])} and {range_text(theirs[kind])})"
         return ""

@@ -23,6 +23,8 @@ READERS = {
     "calibrated.model": "fewshot predict calibrated.model novel.npz",
     "bounded.json": "gaussianize apply z.csv --using bounded.json --inverse -o out.csv",
     "batched.json": "gaussianize apply sites.csv --using batched.json -o out.csv",
+    "framed.model": "fewshot predict framed.model deep",
+    "heap.safetensors": "fewshot predict framed.model heap.safetensors",
     "named.safetensors": "fewshot predict model named.safetensors",
     "evaluated/results.json": "fewshot report evaluated -o report",
     "ran/results.json": "fewshot report ran -o report",
@@ -71,6 +73,28 @@ def test_a_model_with_its_calibration(shell, form, flag):
     shell(f"{READERS['calibrated.model']} {flag} -o now.csv")
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"calibrated-{form}.csv")
     pd.testing.assert_frame_equal(now, then, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["by-name", "framed"])
+def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
+    """Both are of 12-bit images and an I-JEPA. The first took its first patch, and 16 bits."""
+    result = shell(f"fewshot predict {name}.model deep -o now.csv")
+    now, then = pd.read_csv("now.csv"), pd.read_csv(f"{name}.csv")
+    pd.testing.assert_frame_equal(now, then, atol=0.02, check_exact=False)
+    assert ("nearly black" in result.err) == (name == "by-name")
+
+
+def test_features_that_name_their_backbone_and_no_more(shell):
+    assert shell("fewshot fit by-name.safetensors --backbone final -o again").status == 0
+    records = shell("fewshot predict again deep --format json").records
+    assert [each["label"] for each in records] == list(pd.read_csv("by-name.csv")["label"])
+    shell("fewshot extract deep --backbone final -o new.safetensors")
+    assert shell("fewshot predict again new.safetensors").refused("the first token")
+
+
+def test_features_without_labels(shell):
+    records = shell(f"{READERS['heap.safetensors']} --format json").records
+    assert [each["label"] for each in records] == ["level 1"] * 4
 
 
 def test_a_fit_with_bounds(shell):
