@@ -86,8 +86,11 @@ def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
 
 def test_features_that_name_their_backbone_and_no_more(shell):
     assert shell("fewshot fit by-name.safetensors --backbone final -o again").status == 0
-    records = shell("fewshot predict again deep --format json").records
-    assert [each["label"] for each in records] == list(pd.read_csv("by-name.csv")["label"])
+    from_photos, from_features = (
+        pd.DataFrame(shell(f"fewshot predict again {source} --format json").records)
+        for source in ("deep", "by-name.safetensors")
+    )
+    assert list(from_photos["label"]) == list(from_features["label"])
     shell("fewshot extract deep --backbone final -o new.safetensors")
     assert shell("fewshot predict again new.safetensors").refused("the first token")
 
