@@ -77,7 +77,12 @@ class Contender:
         """The options that tuning would choose."""
         variants = self.variants()
         chosen = {name for each in variants for name in each.pinned} - self.pinned
-        return sorted(chosen) if len(variants) > 1 else []
+        return sorted(chosen if len(variants) > 1 else self.learnable())
+
+    def learnable(self) -> list[str]:
+        """The options that the method learns together on validation episodes, unless one is set."""
+        names = list(self.trait("_learns") or ())
+        return names if self.pinned.isdisjoint(names) else []
 
     def variants(self) -> list["Contender"]:
         """One for each point of the method's search space, short of the options that are pinned."""

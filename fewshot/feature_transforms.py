@@ -7,18 +7,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from fewshot.data.features import Features, Indices, Matrix
+from fewshot.methods.base import Base
+from fewshot.solvers.whitening import Whitening
 from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
 from gaussianize.plumbing.progress import track
-from gaussianize.samples import Floats, thinned
+from gaussianize.samples import Floats, Sample, thinned
 from gaussianize.scores import wasserstein_to_normal
 from gaussianize.transforms import TABLE_1_TRANSFORMS, TRANSFORMS, as_transform
 from gaussianize.transforms.base import NotApplicableError, fit_column, textbook
 from gaussianize.transforms.curve import ColumnFit, Domain
 
 MOST_NORMAL, BEST_ON_VAL = "most-normal", "best-on-val"
+WHITEN, NORMAL_WITHIN = "whiten", "most-normal-within"
+BY_CLASS = (NORMAL_WITHIN, WHITEN)
+"""Those that use the base's labels."""
+_MOST_A_CLASS, _MOST_GROUPS = 30, 100
 _SHIFT_SHARE = 0.01
 _FLOATS_AT_ONCE = 2**21
 # A dimension that barely varies on the base can put a novel value any distance away.
@@ -27,14 +34,14 @@ _FARTHEST_Z = 1e4
 
 def require_transform(name: str, *, has_base: bool, has_val: bool) -> None:
     """It is a transform, or a rule for choosing one, and the features that it needs are there."""
-    if name not in (known := [*TRANSFORMS, MOST_NORMAL, BEST_ON_VAL]):
+    if name not in (known := [*TRANSFORMS, *BY_CLASS, MOST_NORMAL, BEST_ON_VAL]):
         raise unknown_name("transform", name, known)
     if name == BEST_ON_VAL:
         if not has_val:
             raise InputError(
                 f"{name} needs the validation classes' features.", Remedy("Pass {val}.")
             )
-    elif not has_base and (name == MOST_NORMAL or TRANSFORMS[name].learns):
+    elif not has_base and (name not in TRANSFORMS or TRANSFORMS[name].learns):
         raise InputError(
             f"{name} is fitted on the base classes' features.",
             Remedy("Pass {base}, or choose a fixed formula such as tukey."),
@@ -51,12 +58,21 @@ class FeatureTransform:
     shift: float = 0.0
     signed: bool = False
     """Whether the formula acts as sign(x) f(|x|)."""
+    whitening: Whitening | None = None
 
     @classmethod
     def fit(cls, name: str, base: Features | None, lowest: float) -> "FeatureTransform":
         """Only `base` is fitted to. `lowest`, over all the features, decides what can apply."""
         if name == "none":
             return cls()
+        if name in BY_CLASS:
+            if base is None or len(base.classes) == len(base.codes):
+                raise NotApplicableError.of(name, "needs base classes of several examples")
+            if name == NORMAL_WITHIN:
+                return cls(name, _fits_for_groups(base))
+            features = torch.as_tensor(base.features)
+            classes = Base(features, torch.as_tensor(base.codes), features).classes()
+            return cls(name, whitening=Whitening.within(classes))
         transform, shift = as_transform(name), 0.0
         if transform.domain is Domain.POSITIVE:
             shift = _SHIFT_SHARE * float(base.features.mean(dtype=float)) if base else 0.0
@@ -84,7 +100,7 @@ class FeatureTransform:
 
         @cache
         def fitted(name: str) -> "FeatureTransform":
-            takes_sign = as_transform(name).domain is Domain.NON_NEGATIVE
+            takes_sign = name in TRANSFORMS and as_transform(name).domain is Domain.NON_NEGATIVE
             return cls.fit(name, base, -np.inf if takes_sign else lowest)
 
         return fitted(most_normal(base, fitted)[0] if base and name == MOST_NORMAL else name)
@@ -98,6 +114,8 @@ class FeatureTransform:
         return []
 
     def __call__(self, features: Matrix) -> Matrix:
+        if self.whitening:
+            return self.whitening(torch.as_tensor(features)).numpy()
         if not (self.fits or self.formula):
             return features
         result = np.empty_like(features)
@@ -119,6 +137,21 @@ class FeatureTransform:
             if fit.lowest < fit.highest:
                 z[dimension] = fit.forward(x[:, dimension])
         return z.T.clip(-_FARTHEST_Z, _FARTHEST_Z)
+
+
+def _fits_for_groups(base: Features) -> list[ColumnFit]:
+    """Yeo-Johnson's for each dimension, for normal classes of even spread around their means."""
+    codes = pd.Series(base.codes).sample(frac=1, random_state=0)
+    codes = codes[codes.isin(codes.unique()[:_MOST_GROUPS])].groupby(codes).head(_MOST_A_CLASS)
+    members = pd.get_dummies(codes).to_numpy(float)
+    basis, family, fits = members / np.sqrt(members.sum(0)), as_transform("yeo-johnson"), []
+    columns = base.features[codes.index].T.astype(float)
+    for column in track(columns, f"Fitting {NORMAL_WITHIN}", len(columns)):
+        try:
+            fits.append(fit_column(family, Sample(column, basis=basis), unit_free=True))
+        except InputError:  # Such as a dimension that does not vary within any class.
+            fits.append(fit_column(as_transform("none"), column))
+    return fits
 
 
 def most_normal(base: Features, fitted: Callable[[str], FeatureTransform]) -> tuple[str, float]:

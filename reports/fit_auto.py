@@ -2,10 +2,11 @@
 
 python -m reports.fit_auto --features VAL BASE [--features VAL BASE ...]
 
-It prints the two definitions in fewshot/methods/auto.py.
+It prints the table in fewshot/methods/auto_dials.py.
 """
 
 import argparse
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -13,73 +14,104 @@ from torch.nn.functional import cross_entropy
 
 from fewshot import load_features
 from fewshot.evaluation.accuracy import episodes_of
-from fewshot.evaluation.protocols import Protocol, draw_tasks
-from fewshot.evaluation.splits import Splits
-from fewshot.methods.auto import WITH_BASE, WITHOUT_BASE, Auto, Constants, OpenSetAuto
+from fewshot.evaluation.protocols import OUTLIER, Protocol, draw_tasks
+from fewshot.methods.auto import Auto, OpenSetAuto
+from fewshot.methods.auto_dials import FACTS, Dials
+from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening, unit_coordinates
+from gaussianize import InputError
 
-# Ways, shots, queries, how many of the classes have no support, and the weight in the loss.
-SHAPES = [
-    *[(5, shots, "dirichlet:2", 0, 4) for shots in (1, 5)],
-    *[(5, shots, "15", 0, 1.5) for shots in (1, 5)],
-    *[(5, shots, "1,0,0,0,0", 0, 1) for shots in (1, 5)],
-    *[(2, shots, "dirichlet:2", 0, 1) for shots in (1, 5)],
-    (5, 2, "15,15,0,0,0", 0, 0.5),
-    (5, 15, "3", 0, 1),
-    (12, 3, "8", 0, 0.5),
-    (8, 3, "8", 3, 0.5),
-    (5, 1, "40", 0, 0.5),
-    *[(5, shots, "110,40,10,5,0", 0, 1) for shots in (1, 5)],
-    (5, 2, "110,5,5,0,0", 0, 1),
-    (5, 1, "2,1,1,1,0", 0, 0.7),
-    (5, 2, "3,1,1,0,0", 0, 0.7),
-    (5, 1, "20,0,0,0,0", 0, 0.5),
-]
-POOL = 400
-POINTS_A_STEP = 600
+START = Dials(0.5, 0.4, 0.5, 2, 2.4, 0.33, 0.2, 0.7, 0.2, 1.5, 0.7, 0.5, 0.2, 1, 1, 2.5)
+POINTS_A_BATCH, MOST_POINTS, BATCHES_A_STEP = 500, 900, 10
 
 
-def episode_pools(val, base, with_base):
-    splits = Splits(val, base, None, torch.device("cpu"))
-    data = splits.transformed(val, Auto.transform)
-    whitening = Whitening.within(data.base.classes()) if with_base else None
-    for ways, shots, queries, outliers, weight in SHAPES:
-        protocol = Protocol.parse(ways, shots, queries)
-        if shots + max(protocol.counts) > np.bincount(val.codes).max():
-            continue
-        tasks = draw_tasks(val, protocol, POOL, seed=0)
-        episodes, known = episodes_of(tasks, slice(None), data.features), ways - outliers
-        points = torch.cat([episodes.support[:, : known * shots], episodes.query], 1)
-        one_hot = episodes.one_hot[:, :known, : known * shots]
-        truth = torch.tensor(tasks.query_labels).clamp_max(known)
-        yield unit_coordinates(points, whitening), one_hot, truth, outliers > 0, weight
+def any_protocol(random, classes):
+    """Half are of five ways, as in most papers. The rest range widely."""
+
+    def between(low, high):
+        return round(np.exp(random.uniform(np.log(low), np.log(high))))
+
+    ways = 5 if random.random() < 0.5 else between(2, classes)
+    shots = random.choice(["1", "5", "any", "random", "tail"], p=[0.45, 0.15, 0.2, 0.1, 0.1])
+    shots = {
+        "any": between(2, 100),
+        "random": f"random:1-{between(3, 15)}",
+        "tail": f"tail:{between(1, 3)}-{between(8, 60)}",
+    }.get(shots) or int(shots)
+    kinds = ["even", "dirichlet", "few present", "few queries", "outliers"]
+    kind = random.choice(kinds, p=[0.27, 0.3, 0.22, 0.13, 0.08])
+    count = random.choice([15, between(2, 120)])
+    if isinstance(shots, str) and random.random() < 0.4:
+        return Protocol.parse(ways, shots, "like-shots")
+    if kind == "dirichlet":
+        return Protocol((ways), shots, (int(count),), random.choice([2, 2, 2, 0.5, 1, 6]))
+    if kind == "few present":
+        ways = random.choice([ways, between(8, classes)])
+        return Protocol.parse(ways, shots, count, min(between(1, 10), ways))
+    if kind == "few queries":
+        return Protocol.parse(ways, shots, between(1, 2), min(between(1, 5), ways))
+    return Protocol.parse(ways, shots, count, outliers=between(5, 100) * (kind == "outliers"))
 
 
-def fitted(start, pools, steps):
-    logs = torch.tensor(start).log().requires_grad_()
-    optimiser = torch.optim.Adam([logs], betas=(0.8, 0.99))
+def batch_loss(table, random, val, whitening):
+    while True:
+        with suppress(InputError):  # The classes are too small for it.
+            protocol = any_protocol(random, len(val.classes))
+            size = protocol.most_supports + protocol.all_queries
+            need = protocol.draw_shots(random).max() + max(protocol.counts)
+            if size <= MOST_POINTS and need <= 0.9 * np.bincount(val.codes).max():
+                tasks = draw_tasks(
+                    val, protocol, -(-POINTS_A_BATCH // size), random.integers(2**31)
+                )
+                break
+    rows = max(tasks.batches(len(tasks)), key=len)
+    episodes = episodes_of(tasks, rows, torch.as_tensor(val.features))
+    truth = torch.tensor(tasks.query_labels[rows])
+    truth[truth == OUTLIER] = episodes.ways
+    method = (OpenSetAuto if protocol.outliers else Auto)(together=random.random() > 0.06)
+    whitening = whitening if random.random() < 0.65 else None
+    points = unit_coordinates(episodes.points(), whitening)
+    logits = method.logits(points, episodes.one_hot, table, bool(whitening))
+    # The chance of an error joins the cross-entropy, since methods are ranked by accuracy.
+    surprise = cross_entropy(logits, truth, reduction="none")
+    errors = 1 - (3 * logits).softmax(1).gather(1, truth[:, None])
+    return surprise.mean() + 3 * errors.mean()
+
+
+def fitted(domains, steps, sparsity, table=None):
+    if table is None:
+        table = torch.zeros(len(START), len(FACTS))
+        table[:, 0] = torch.tensor(START).log()
+    random, optimiser = np.random.default_rng(0), torch.optim.Adam([table.requires_grad_()])
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = 0.06 * min(1, 2 * (1 - step / steps))
+        rate = optimiser.param_groups[0]["lr"] = 0.04 * min(1, 1.5 * (1 - step / steps))
         optimiser.zero_grad()
-        for points, one_hot, truth, open_set, weight in pools:
-            rows = torch.randint(POOL, (POINTS_A_STEP // points.shape[1],))
-            constants, method = Constants(*logs.exp()), OpenSetAuto() if open_set else Auto()
-            logits = method.logits(points[rows], one_hot[rows], constants)
-            (weight * cross_entropy(logits, truth[rows])).backward()
+        for batch in range(BATCHES_A_STEP):
+            domain = domains[(step + batch) % len(domains)]
+            batch_loss(table, random, *domain).backward()
+        torch.nn.utils.clip_grad_norm_(table, 5)
         optimiser.step()
-    return Constants(*(float(f"{value:.2g}") for value in logs.exp().tolist()))
+        with torch.no_grad():  # A fact that earns nothing ends at zero.
+            table[:, 1:] = torch.nn.functional.softshrink(table[:, 1:], sparsity * rate)
+    return table.detach()
+
+
+def domain(val, base):
+    base = load_features(base)
+    features = torch.as_tensor(base.features)
+    classes = Base(features, torch.as_tensor(base.codes), features).classes()
+    return load_features(val), Whitening.within(classes)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", nargs=2, action="append", required=True)
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--sparsity", type=float, default=0.03)
     given = parser.parse_args()
-    pairs = [[load_features(path) for path in pair] for pair in given.features]
-    torch.manual_seed(0)
-    for name, start in {"WITH_BASE": WITH_BASE, "WITHOUT_BASE": WITHOUT_BASE}.items():
-        pools = [pool for pair in pairs for pool in episode_pools(*pair, name == "WITH_BASE")]
-        print(name, "=", fitted(start, pools, given.steps), flush=True)
+    table = fitted([domain(*pair) for pair in given.features], given.steps, given.sparsity)
+    for name, row in zip(Dials._fields, table.tolist(), strict=True):
+        print(f"[{', '.join(f'{round(value, 2) + 0:5.2f}' for value in row)}],  # {name}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ def evaluate(
     ways: str = "5",
     shots: str = "1,5",
     queries: Annotated[list[str] | None, Parameter(json_list=False)] = None,
+    present: str = "0",
+    unlabelled: str = "0",
+    outliers: str = "0",
     episodes: int = 1000,
     seed: int = 0,
     options: Annotated[list[str] | None, Parameter(name="--set", json_list=False)] = None,
@@ -46,14 +49,22 @@ def evaluate(
         Names from `fewshot methods`, your own as module:Name, or all. By default
         simpleshot,gs,dc,tp-vae, without dc if there is no --base.
     transforms
-        gaussianize's transforms, most-normal or best-on-val. By default, each paper's own.
+        gaussianize's transforms, whiten, most-normal, most-normal-within or best-on-val. By
+        default, each paper's own.
     ways
-        Classes in an episode; a list runs each.
+        Classes in an episode, or all; a list runs each.
     shots
-        Labelled examples of each class; a list runs each.
+        Labelled examples of each class: a number, random:1-10, or a long tail such as tail:3-60. A
+        list runs each.
     queries
-        15 for every class (the default), a count for each such as 20,20,10,10,15, or dirichlet:2.
-        Repeat the flag for several protocols.
+        15 for every class (the default), a count for each such as 20,20,10,10,15, dirichlet:2 or
+        like-shots. Repeat the flag for several protocols.
+    present
+        How many of an episode's classes have queries; 0 for all.
+    unlabelled
+        Further images of those classes in each episode, which methods see but are not scored on.
+    outliers
+        Images of other classes among each episode's queries. This adds the AUROC of finding them.
     episodes
         Episodes for each row.
     seed
@@ -73,6 +84,7 @@ def evaluate(
     """
     from fewshot.experiments.comparison import evaluate
     from fewshot.experiments.results import FILE_NAME
+    from fewshot.reporting.latex import comparison_latex
     from fewshot.reporting.tables import accuracy_view
 
     table = evaluate(
@@ -84,6 +96,9 @@ def evaluate(
         ways=_whole_numbers("--ways", ways),
         shots=_whole_numbers("--shots", shots),
         queries=queries or 15,
+        present=_whole_numbers("--present", present),
+        unlabelled=_whole_numbers("--unlabelled", unlabelled),
+        outliers=_whole_numbers("--outliers", outliers),
         episodes=episodes,
         seed=seed,
         options=_options(options or []),
@@ -92,14 +107,18 @@ def evaluate(
         device=device,
         output=output,
     )
-    show(table, accuracy_view(table), format)
+    if format == "latex":
+        print(comparison_latex(table, novel.stem if novel else "digits"))
+    else:
+        show(table, accuracy_view(table), format)
     if output:
         tell(f"Wrote {output / FILE_NAME}")
 
 
-def _whole_numbers(flag: str, text: str) -> list[int]:
+def _whole_numbers(flag: str, text: str) -> list[Any]:
+    """Words such as all and random:1-10 are the protocol's to read."""
     try:
-        return [int(item) for item in text.split(",")]
+        return [item if item.strip()[:1].isalpha() else int(item) for item in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} takes whole numbers such as 1,5, not {text!r}.") from None
 

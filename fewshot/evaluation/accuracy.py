@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from jaxtyping import Float
+from scipy import stats
 from torch import Tensor
 
 from fewshot.contenders import Contender
+from fewshot.data.features import Indices
 from fewshot.episodes import Episodes
-from fewshot.evaluation.protocols import Tasks
+from fewshot.evaluation.protocols import OUTLIER, Tasks
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base
 from fewshot.solvers.convergence import convergence_notes
@@ -29,6 +31,8 @@ class Outcome:
     accuracy: Floats
     class_accuracy: Floats
     """The mean over the classes that have a query."""
+    auroc: Floats | None
+    """Of telling any outliers from the queries of the episode's classes."""
     notes: list[str]
 
 
@@ -38,19 +42,24 @@ def chunk_size(tasks: Tasks, features: Tensor) -> int:
     return min(max(fitting // 2 * 2, 1), _MOST_EPISODES[kind])
 
 
-def episodes_of(tasks: Tasks, part: slice, features: Tensor, *, oracle: bool = False) -> Episodes:
+def episodes_of(
+    tasks: Tasks, part: slice | Indices, features: Tensor, *, oracle: bool = False
+) -> Episodes:
+    """Their supports must be of one size."""
     ways, device = tasks.protocol.ways, features.device
+    shots = tasks.shots[part]
     support, query = (
-        torch.nn.functional.embedding(torch.as_tensor(rows[part], device=device), features)
-        for rows in (tasks.support, tasks.query)
+        torch.nn.functional.embedding(torch.as_tensor(rows, device=device), features)
+        for rows in (tasks.support[part][:, : shots[0].sum()], tasks.query[part])
     )
-    labels = torch.arange(ways, device=device).repeat_interleave(tasks.protocol.shots)
+    codes = np.tile(np.arange(ways), len(shots)).repeat(shots.ravel()).reshape(len(shots), -1)
     shares = None
     if oracle:
         truth = torch.as_tensor(tasks.query_labels[part], device=device)
-        shares = torch.nn.functional.one_hot(truth, ways).to(features.dtype).mean(1)
+        counts = (truth[:, :, None] == torch.arange(ways, device=device)).sum(1).to(features.dtype)
+        shares = counts / counts.sum(1, keepdim=True)
     seeds = torch.tensor(tasks.seeds[part])
-    return Episodes(support, labels.repeat(len(support), 1), query, seeds, ways, shares)
+    return Episodes(support, torch.as_tensor(codes, device=device), query, seeds, ways, shares)
 
 
 def measure(
@@ -63,6 +72,7 @@ def measure(
 ) -> Outcome:
     chunk = chunk or chunk_size(tasks, features)
     accuracy, class_accuracy = np.empty(len(tasks)), np.empty(len(tasks))
+    auroc = np.empty(len(tasks)) if tasks.protocol.outliers else None
     notes = []
     if contender.trait("centres_on_base") and base is None:
         notes.append("Without base features, centring on the base mean is skipped.")
@@ -78,36 +88,55 @@ def measure(
         convergence_notes() as unconverged,
         task(description or contender.name, len(tasks)) as advance,
     ):
-        classify = contender.method.prepare(base)
-        for start in range(0, len(tasks), chunk):
-            part = slice(start, start + chunk)
+        open_set = contender.trait("_for_outliers") if auroc is not None else None
+        classify = (open_set() if open_set else contender.method).prepare(base)
+        for part in tasks.batches(chunk):
             episodes = episodes_of(tasks, part, features, oracle=contender.trait("oracle"))
-            predicted = _predictions(contender.name, classify(episodes), episodes)
-            truth = tasks.query_labels[part]
-            correct = predicted == truth
-            cells = (np.arange(len(truth))[:, None] * episodes.ways + truth).ravel()
+            ways, truth = episodes.ways, tasks.query_labels[part]
+            scores = _checked(contender.name, classify(episodes), episodes, bool(open_set))
+            correct, scored = scores[:, :, :ways].argmax(2).cpu().numpy() == truth, truth >= 0
+            cells = (np.arange(len(truth))[:, None] * ways + truth)[scored]
             hits, totals = (
-                np.bincount(cells, weights, len(truth) * episodes.ways).reshape(len(truth), -1)
-                for weights in (correct.ravel(), None)
+                np.bincount(cells, weights, len(truth) * ways).reshape(len(truth), -1)
+                for weights in (correct[scored], None)
             )
-            accuracy[part] = 100 * correct.mean(1)
+            accuracy[part] = 100 * (hits.sum(1) / totals.sum(1))
             class_accuracy[part] = 100 * (hits / np.maximum(totals, 1)).sum(1) / (totals > 0).sum(1)
+            if auroc is not None:
+                auroc[part] = 100 * _auroc(_oddness(scores, ways), truth)
             advance(len(episodes))
-    return Outcome(accuracy, class_accuracy, [*notes, *unconverged])
+    return Outcome(accuracy, class_accuracy, auroc, [*notes, *unconverged])
 
 
-def _predictions(name: str, scores: Tensor, episodes: Episodes) -> np.ndarray:
+def _checked(name: str, scores: Tensor, episodes: Episodes, open_set: bool) -> Tensor:
     scores = torch.as_tensor(scores).detach()
-    expected = (len(episodes), episodes.query.shape[1], episodes.ways)
+    expected = (len(episodes), episodes.query.shape[1], episodes.ways + open_set)
     if scores.shape != expected:
         raise InputError(
             f"{name} returned scores of shape {tuple(scores.shape)}.",
             f"They must be [episode, query, way], here {expected}.",
         )
-    best, predicted = scores.max(2)
-    if not best.isfinite().all():
+    if not scores.amax(2).isfinite().all():
         raise InputError(
             f"{name} gave scores that are not finite.",
             "Lower its learning rate or temperature, or check its other options.",
         )
-    return predicted.cpu().numpy()
+    return scores
+
+
+def _oddness(scores: Tensor, ways: int) -> Floats:
+    """The log odds of a method's own score for outliers, or else those against the best class."""
+    scores = scores.cpu().double()
+    if scores.shape[2] > ways:
+        return (scores[:, :, ways] - scores[:, :, :ways].logsumexp(2)).numpy()
+    ranked = scores.sort(2).values
+    return (ranked[:, :, :-1].logsumexp(2) - ranked[:, :, -1]).numpy()
+
+
+def _auroc(oddness: Floats, truth: Indices) -> Floats:
+    """By Mann and Whitney's ranks. Any unlabelled pool is left out."""
+    judged = truth >= OUTLIER
+    oddness, is_outlier = (a[judged].reshape(len(truth), -1) for a in (oddness, truth == OUTLIER))
+    outliers = is_outlier.sum(1)
+    wins = (stats.rankdata(oddness, axis=1) * is_outlier).sum(1) - outliers * (outliers + 1) / 2
+    return np.asarray(wins / outliers / (is_outlier.shape[1] - outliers))

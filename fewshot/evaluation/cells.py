@@ -44,17 +44,13 @@ class Cell:
         )
 
     def describe(self) -> str:
-        protocol = self.protocol
-        return (
-            f"{self.contender.name} {self.place['variant']}".strip()
-            + f" with {self.transform} on {self.features}, {protocol.ways}-way "
-            f"{protocol.shots}-shot, queries {protocol.queries}"
-        )
+        shape = ", ".join(f"{name} {value}" for name, value in self.protocol.shape.items() if value)
+        name = f"{self.contender.name} {self.place['variant']}".strip()
+        return f"{name} with {self.transform} on {self.features}, {shape}"
 
     def record(self, status: str, note: str = "") -> Record:
         """What is known without running it."""
-        shape = {name: getattr(self.protocol, name) for name in ("ways", "shots", "queries")}
-        return {"transform": self.transform, **shape, "status": status, "note": note}
+        return {"transform": self.transform, **self.protocol.shape, "status": status, "note": note}
 
 
 class _Choice(NamedTuple):
@@ -69,6 +65,7 @@ def compute(cell: Cell, splits: Splits) -> Record:
     tasks = cell.tasks(splits)
     contender, transform, notes, tuning_seconds = _choose(cell, splits)
     record = cell.record("done") | {
+        **tasks.protocol.shape,
         "transform": transform,
         "transform_chosen_by": None if transform == cell.transform else cell.transform,
         "episodes": len(tasks),
@@ -77,7 +74,7 @@ def compute(cell: Cell, splits: Splits) -> Record:
         "oracle": bool(contender.trait("oracle")),
         "seconds": 0.0,
         "tuning_seconds": tuning_seconds,
-        **dict.fromkeys(["accuracy", "ci95", "class_accuracy", "per_episode"]),
+        **dict.fromkeys(["accuracy", "ci95", "class_accuracy", "auroc", "per_episode"]),
     }
     try:
         data = splits.transformed(splits.novel, transform)
@@ -85,7 +82,7 @@ def compute(cell: Cell, splits: Splits) -> Record:
         return record | {"note": "\n".join([*tasks.notes, *notes, error.cause])}
 
     description = (
-        f"{contender.name}, {transform}, {cell.protocol.ways}-way {cell.protocol.shots}-shot"
+        f"{contender.name}, {transform}, {tasks.protocol.ways}-way {cell.protocol.shots}-shot"
     )
     start = time.perf_counter()
     outcome = measure(contender, tasks, data.features, data.base, description)
@@ -97,6 +94,8 @@ def compute(cell: Cell, splits: Splits) -> Record:
         "per_episode": {"accuracy": outcome.accuracy, "class_accuracy": outcome.class_accuracy},
         "note": "\n".join([*tasks.notes, *notes, *data.notes, *outcome.notes]),
     }
+    if outcome.auroc is not None:
+        record["auroc"], record["per_episode"]["auroc"] = outcome.auroc.mean(), outcome.auroc
     if cell.normality:
         pooled, within = normality(data.features.cpu().numpy(), splits.novel.codes)
         record |= {"distance_pooled": pooled, "distance_within": within}

@@ -1,81 +1,214 @@
 """The shape of an episode, and drawing episodes as row indices from a seed."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fewshot.data.features import Features, Indices
 from gaussianize.plumbing.errors import InputError, Remedy, counted, require_whole
+from gaussianize.samples import Floats
 
-DIRICHLET_QUERIES_PER_WAY = 15
+USUAL_QUERIES_PER_WAY = 15
 MOST_POINTS = 10_000
 MOST_INDICES = 200_000_000
+ALL_WAYS = 0
+OUTLIER, UNLABELLED = -1, -2
+"""In the place of a query's label."""
+EXTRAS = ["present", "unlabelled", "outliers"]
+_LIKE_SHOTS = "like-shots"
+_UNEVEN_SHOTS = re.compile(r"(random|tail):([1-9][0-9]{0,5})-([1-9][0-9]{0,5})")
 _MOST_REDRAWS = 1000
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """`counts` are the queries of each class. With a `concentration`, only their sum is kept."""
+    """`counts` are the queries of each class that is present, or one count for them all.
+
+    With a `concentration`, or `like_shots`, only their sum is kept.
+    """
 
     ways: int
-    shots: int
+    shots: int | str
     counts: tuple[int, ...]
     concentration: float | None = None
+    like_shots: bool = False
+    present: int = 0
+    """How many of the classes have queries; 0 for all."""
+    unlabelled: int = 0
+    outliers: int = 0
 
     @classmethod
-    def parse(cls, ways: int, shots: int, queries: int | str) -> "Protocol":
-        require_whole("ways", ways, 2)
-        require_whole("shots", shots, 1)
-        text, concentration = str(queries).strip().lower(), None
-        try:
-            if text.startswith("dirichlet:"):
-                concentration, counts = float(text.partition(":")[2]), [DIRICHLET_QUERIES_PER_WAY]
-            else:
-                counts = [int(count) for count in text.split(",")]
-        except ValueError:
-            counts = [0]
-        if (
-            min(counts) < 0
-            or not any(counts)
-            or not (concentration is None or 0 < concentration < math.inf)
-        ):
+    def parse(
+        cls,
+        ways: int | str,
+        shots: int | str,
+        queries: int | str,
+        present: int = 0,
+        unlabelled: int = 0,
+        outliers: int = 0,
+    ) -> "Protocol":
+        if not (is_all := str(ways).strip().lower() == "all"):
+            require_whole("ways", ways, 2)
+        for name, value in zip(EXTRAS, (present, unlabelled, outliers), strict=True):
+            require_whole(name, value, 0)
+        text = str(queries).strip().lower()
+        protocol = cls(
+            ALL_WAYS if is_all else int(ways),
+            _shots(shots),
+            *_queries(text),
+            text == _LIKE_SHOTS,
+            *map(int, (present, unlabelled, outliers)),
+        )
+        if is_all and outliers:
             raise InputError(
-                f"Cannot read the queries {queries!r}.",
-                "Give a count for every class such as 15, a count for each such as "
-                "20,20,10,10,15, or dirichlet:2.",
+                "Outliers come from other classes, and all are in the episode.",
+                Remedy("Give {ways} a number."),
             )
-        if len(counts) not in (1, ways):
+        return protocol if is_all else protocol._checked()
+
+    def on(self, features: Features) -> "Protocol":
+        """With a number in the place of all ways."""
+        if self.ways != ALL_WAYS:
+            return self
+        return replace(self, ways=max(len(features.classes), 2))._checked()
+
+    def for_tuning(self, val: Features) -> "Protocol":
+        """Fewer ways if need be: mini-ImageNet has 20 novel classes, but 16 for validation."""
+        ways = len(val.classes) - bool(self.outliers)
+        if not 2 <= ways < self.ways:
+            return self.on(val)
+        counts = tuple(sorted(self.counts)[-ways:])
+        return replace(self, ways=ways, counts=counts, present=min(self.present, ways))
+
+    def _checked(self) -> "Protocol":
+        if self.present > self.ways:
             raise InputError(
-                f"The queries {text} are {len(counts)} counts, but there are {ways} ways.",
+                f"{self.present} classes cannot be present among {self.ways} ways.",
+                Remedy("Lower {present}, or raise {ways}."),
+            )
+        if len(self.counts) not in (1, self._with_queries):
+            raise InputError(
+                f"The queries {self.queries} are {len(self.counts)} counts, but there are "
+                f"{self._with_queries} ways{' present' * bool(self.present)}.",
                 Remedy("Give a count for each way; repeat {queries} for several protocols."),
             )
-        if (points := ways * shots + sum(counts) * (ways // len(counts))) > MOST_POINTS:
+        if (points := self.most_supports + self.all_queries) > MOST_POINTS:
             raise InputError(
                 f"An episode would hold {points:,} images, and the limit is {MOST_POINTS:,}.",
                 "Use fewer ways, shots or queries.",
             )
-        return cls(int(ways), int(shots), tuple(counts * (ways // len(counts))), concentration)
+        # The same protocol, however it was spelled.
+        return replace(self, counts=self.counts[: 1 if len(set(self.counts)) == 1 else None])
 
     @property
     def queries(self) -> str:
-        if self.concentration:
-            return f"dirichlet:{self.concentration:g}"
-        return str(self.counts[0]) if self.is_balanced else ",".join(map(str, self.counts))
+        if self.concentration or self.like_shots:
+            return f"dirichlet:{self.concentration:g}" if self.concentration else _LIKE_SHOTS
+        return ",".join(map(str, self.counts[: 1 if len(set(self.counts)) == 1 else None]))
 
     @property
-    def is_balanced(self) -> bool:
-        return self.concentration is None and len(set(self.counts)) == 1
+    def shape(self) -> dict[str, Any]:
+        """As results record it."""
+        return {name: getattr(self, name) for name in ("ways", "shots", "queries", *EXTRAS)}
 
-    def draw_counts(self, random: np.random.Generator) -> Indices:
+    @property
+    def is_random(self) -> bool:
+        """Whether one episode may need larger classes than another."""
+        return bool(self.concentration or isinstance(self.shots, str))
+
+    @property
+    def most_supports(self) -> int:
+        kind, _, most = self._shot_range
+        return int(self._tail.sum()) if kind == "tail" else self.ways * most
+
+    @property
+    def all_queries(self) -> int:
+        """With those that are not scored."""
+        return self._scored + self.unlabelled + self.outliers
+
+    @property
+    def _scored(self) -> int:
+        return sum(self.counts) * (self._with_queries // len(self.counts))
+
+    @property
+    def _with_queries(self) -> int:
+        return self.present or self.ways
+
+    @property
+    def _shot_range(self) -> tuple[str, int, int]:
+        if found := _UNEVEN_SHOTS.fullmatch(str(self.shots)):
+            return found[1], int(found[2]), int(found[3])
+        return "", int(self.shots), int(self.shots)
+
+    @property
+    def _tail(self) -> Indices:
+        return np.geomspace(*self._shot_range[1:], self.ways).round().astype(np.int64)
+
+    def draw_shots(self, random: np.random.Generator) -> Indices:
+        kind, fewest, most = self._shot_range
+        if kind == "random":
+            return random.integers(fewest, most + 1, self.ways)
+        return random.permutation(self._tail) if kind else np.full(self.ways, most)
+
+    def draw_counts(self, random: np.random.Generator, shots: Indices) -> Indices:
         """In a fresh order each time, so that a label says nothing of its class's share."""
-        if self.concentration is None:
-            return random.permutation(self.counts)
-        total = sum(self.counts)
-        exact = total * random.dirichlet([self.concentration] * self.ways)
-        counts = exact.astype(np.int64)
-        counts[np.argsort(counts - exact)[: total - counts.sum()]] += 1  # Largest remainders.
+        present, counts = np.arange(self.ways), np.zeros(self.ways, np.int64)
+        if self._with_queries < self.ways:
+            present = random.choice(self.ways, self.present, replace=False)
+        if self.like_shots:
+            counts[present] = _apportioned(self._scored, shots[present] / shots[present].sum())
+        elif self.concentration:
+            shares = random.dirichlet([self.concentration] * len(present))
+            counts[present] = _apportioned(self._scored, shares)
+        else:
+            counts[present] = random.permutation(np.resize(self.counts, len(present)))
         return counts
+
+
+def _shots(given: Any) -> int | str:
+    if not isinstance(given, str):
+        require_whole("shots", given, 1)
+        return int(given)
+    if (found := _UNEVEN_SHOTS.fullmatch(given.strip().lower())) and int(found[2]) <= int(found[3]):
+        return found[0]
+    raise InputError(
+        f"Cannot read the shots {given!r}.", "Give a whole number, random:1-10 or tail:3-60."
+    )
+
+
+def _queries(text: str) -> tuple[tuple[int, ...], float | None]:
+    """The counts, and any concentration."""
+    concentration, counts = None, [USUAL_QUERIES_PER_WAY]
+    try:
+        if text.startswith("dirichlet:"):
+            concentration = float(text.partition(":")[2])
+        elif text != _LIKE_SHOTS:
+            counts = [int(count) for count in text.split(",")]
+    except ValueError:
+        counts = [0]
+    if (
+        min(counts) < 0
+        or not any(counts)
+        or not (concentration is None or 0 < concentration < math.inf)
+    ):
+        raise InputError(
+            f"Cannot read the queries {text!r}.",
+            "Give a count for every class such as 15, a count for each such as 20,20,10,10,15, "
+            f"dirichlet:2 or {_LIKE_SHOTS}.",
+        )
+    return tuple(counts), concentration
+
+
+def _apportioned(total: int, shares: Floats) -> Indices:
+    """By the largest remainders."""
+    exact = total * shares
+    counts = exact.astype(np.int64)
+    counts[np.argsort(counts - exact)[: total - counts.sum()]] += 1
+    return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +217,8 @@ class Tasks:
 
     protocol: Protocol
     support: Indices
+    """In the order of the classes. Where an episode has fewer than the most, -1 fills it up."""
+    shots: Indices
     query: Indices
     query_labels: Indices
     seeds: Indices
@@ -92,13 +227,21 @@ class Tasks:
     def __len__(self) -> int:
         return len(self.seeds)
 
+    def batches(self, most: int) -> Iterator[Indices]:
+        """The numbers of episodes that have as large a support, and so can run together."""
+        sizes = self.shots.sum(1)
+        for size in np.unique(sizes):
+            alike = np.flatnonzero(sizes == size)
+            yield from np.split(alike, range(most, len(alike), most))
+
 
 def draw_tasks(
     features: Features, protocol: Protocol, episodes: int, seed: int, *, disjoint: bool = False
 ) -> Tasks:
     """A longer run begins with the episodes of a shorter one. `disjoint` ones share no image."""
-    ways, shots, queries = protocol.ways, protocol.shots, sum(protocol.counts)
-    if episodes * (ways * shots + queries) > MOST_INDICES:
+    protocol = protocol.on(features)
+    ways, queries = protocol.ways, protocol.all_queries
+    if episodes * (protocol.most_supports + queries) > MOST_INDICES:
         raise InputError(
             f"{episodes:,} such episodes would draw more than {MOST_INDICES:,} images.",
             "Use fewer.",
@@ -107,34 +250,51 @@ def draw_tasks(
     sizes = np.bincount(features.codes)
     members = np.split(np.argsort(features.codes, kind="stable"), np.cumsum(sizes)[:-1])
     largest = np.sort(sizes)[::-1][:ways]
-    support, query, labels = (
-        np.empty((episodes, n), np.int64) for n in (ways * shots, queries, queries)
+    support, all_shots, query, labels = (
+        np.full((episodes, n), -1) for n in (protocol.most_supports, ways, queries, queries)
     )
+    if protocol.outliers and len(sizes) >= ways and sizes.sum() - largest.sum() < protocol.outliers:
+        raise InputError(
+            f"{features.name} has too few images outside {ways} classes for "
+            f"{counted(protocol.outliers, 'outlier')}.",
+            Remedy("Lower {outliers} or {ways}."),
+        )
 
     left, drawn, redrawn, greatest_need = sizes.copy(), 0, 0, 0
     for episode in range(episodes):
-        for attempt in range(_MOST_REDRAWS if protocol.concentration else 1):
-            needs = shots + protocol.draw_counts(random)
+        for attempt in range(_MOST_REDRAWS if protocol.is_random else 1):
+            shots = protocol.draw_shots(random)
+            counts = protocol.draw_counts(random, shots)
+            pool = _apportioned(protocol.unlabelled, counts / counts.sum())
+            needs = shots + counts + pool
             if len(largest) == ways and (np.sort(needs)[::-1] <= largest).all():
                 redrawn += attempt > 0
                 break
         else:
             raise _too_small(features, protocol, sizes, needs)
         classes = _pick_classes(left, needs, random)
-        if classes is None:
+        if classes is None or left.sum() - left[classes].sum() < protocol.outliers:
             break
-        picks = [
-            random.choice(left[c], need, replace=False)
+        rows = [
+            members[c][random.choice(left[c], need, replace=False)]
             for c, need in zip(classes, needs, strict=True)
         ]
-        rows = [members[c][picked] for c, picked in zip(classes, picks, strict=True)]
-        if disjoint:
-            for c, picked in zip(classes, picks, strict=True):
-                members[c], left[c] = np.delete(members[c], picked), left[c] - len(picked)
+        others = [own[n:] for own, n in zip(rows, shots, strict=True)]
+        kinds = np.column_stack([np.arange(ways), np.full(ways, UNLABELLED)]).ravel()
+        truth = kinds.repeat(np.column_stack([counts, pool]).ravel())
+        if protocol.outliers:
+            outside = np.concatenate([own for c, own in enumerate(members) if c not in classes])
+            others.append(random.choice(outside, protocol.outliers, replace=False))
+            truth = np.append(truth, [OUTLIER] * protocol.outliers)
         order = random.permutation(queries)
-        support[episode] = np.concatenate([own[:shots] for own in rows])
-        query[episode] = np.concatenate([own[shots:] for own in rows])[order]
-        labels[episode] = np.repeat(np.arange(ways), needs - shots)[order]
+        labelled = np.concatenate([own[:n] for own, n in zip(rows, shots, strict=True)])
+        support[episode, : len(labelled)], all_shots[episode] = labelled, shots
+        query[episode], labels[episode] = np.concatenate(others)[order], truth[order]
+        if disjoint:
+            used = np.append(labelled, query[episode])
+            for c in np.unique(features.codes[used]):
+                members[c] = members[c][~np.isin(members[c], used)]
+                left[c] = len(members[c])
         drawn, greatest_need = episode + 1, max(greatest_need, int(needs.max()))
 
     notes = []
@@ -149,8 +309,9 @@ def draw_tasks(
         )
     if disjoint:
         notes.append(f"These {counted(drawn, 'episode')} share no image.")
+    support, all_shots, query, labels = (a[:drawn] for a in (support, all_shots, query, labels))
     seeds = seed_stream.integers(2**32, size=drawn)
-    return Tasks(protocol, support[:drawn], query[:drawn], labels[:drawn], seeds, tuple(notes))
+    return Tasks(protocol, support, all_shots, query, labels, seeds, tuple(notes))
 
 
 def _pick_classes(sizes: Indices, needs: Indices, random: np.random.Generator) -> Indices | None:
@@ -183,9 +344,12 @@ def _too_small(
     need = max(n for n in needs.tolist() if (sizes >= n).sum() < (needs >= n).sum())
     smallest = int(sizes.argmin())
     places = counted(int((needs >= need).sum()), "class")
+    parts = ""
+    if isinstance(shots := protocol.shots, int):
+        parts = f" ({counted(shots, 'shot')} and {need - shots} queries)"
     return InputError(
-        f"An episode needs {places} of at least {need} images ({counted(protocol.shots, 'shot')} "
-        f"and {need - protocol.shots} queries), but {features.name} has {(sizes >= need).sum()}; "
+        f"An episode needs {places} of at least {need} images{parts}, but {features.name} has "
+        f"{(sizes >= need).sum()}; "
         f"class {features.classes[smallest]!r} has only {sizes[smallest]}.",
         Remedy("Lower {shots}, {queries} or {ways}, or add images."),
     )

@@ -31,7 +31,7 @@ def against_baseline(
     """Each row against a row of the baseline that matches in `same`, and if it can in `alike`."""
     differences, is_baseline = {}, (rows["method"] == baseline).to_numpy()
     traits = rows[alike].to_numpy()
-    for group in rows.groupby(same).indices.values():
+    for group in rows.groupby(same, sort=False).indices.values():
         rivals = group[is_baseline[group]]
         for index in group if len(rivals) else ():
             rival = rivals[(traits[rivals] == traits[index]).sum(1).argmax()]
@@ -42,6 +42,21 @@ def against_baseline(
         paired_comparisons(list(differences.values())), list(differences), COMPARED
     )
     return compared.reindex(range(len(rows))).assign(baseline=baseline)
+
+
+def among_best(
+    rows: pd.DataFrame, accuracies: Sequence[Floats | None], same: list[str]
+) -> list[bool]:
+    """The best of the rows that match in `same`, and any that a paired test cannot tell from it.
+
+    An oracle does not compete.
+    """
+    found, oracles = [False] * len(rows), rows["oracle"].to_numpy()
+    for group in rows.groupby(same, sort=False).indices.values():
+        own = {at: a for at in group if (a := accuracies[at]) is not None and not oracles[at]}
+        for at, values in own.items():
+            found[at] = _p_value(max(own.values(), key=np.mean) - values) >= _LEVEL
+    return found
 
 
 def paired_comparisons(differences: Sequence[Floats]) -> list[dict[str, Any]]:

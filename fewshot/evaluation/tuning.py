@@ -1,16 +1,20 @@
 """Choosing a transform and options by accuracy on the validation classes, never the novel ones."""
 
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 
+import torch
+
 from fewshot.contenders import Contender
-from fewshot.evaluation.accuracy import measure
+from fewshot.evaluation.accuracy import chunk_size, episodes_of, measure
 from fewshot.evaluation.protocols import Protocol
 from fewshot.evaluation.splits import Splits
+from fewshot.feature_transforms import BY_CLASS
 from gaussianize.transforms import USUAL_TRANSFORMS
 from gaussianize.transforms.base import NotApplicableError
 
 MOST_VALIDATION_EPISODES = 500
+_EPISODES_A_STEP, _MOST_BATCHES = 32, 40
 
 
 class Tuner:
@@ -19,21 +23,35 @@ class Tuner:
     def __init__(self, splits: Splits, protocol: Protocol, episodes: int, seed: int) -> None:
         assert splits.val is not None
         self._splits, self._val = splits, splits.val
-        # Fewer ways if need be: mini-ImageNet has 20 novel classes, but 16 for validation.
-        if 2 <= (ways := len(self._val.classes)) < protocol.ways:
-            protocol = replace(protocol, ways=ways, counts=tuple(sorted(protocol.counts)[-ways:]))
+        protocol = protocol.for_tuning(self._val)
         self._tasks = splits.tasks(
             self._val, protocol, min(episodes, MOST_VALIDATION_EPISODES), seed
         )
 
     def best_transform(self, contender: Contender) -> str:
-        return max(USUAL_TRANSFORMS, key=partial(self._accuracy, contender))
+        return max((*USUAL_TRANSFORMS, *BY_CLASS), key=partial(self._accuracy, contender))
 
     def best_options(self, contender: Contender, transform: str) -> Contender | None:
         """None if the transform cannot apply."""
-        scored = [(self._accuracy(each, transform), each) for each in contender.variants()]
+        variants = contender.variants()
+        if contender.learnable():
+            with suppress(NotApplicableError):
+                variants.append(self._learned(contender, transform))
+        scored = [(self._accuracy(each, transform), each) for each in variants]
         accuracy, best = max(scored, key=lambda pair: pair[0])
         return best if accuracy >= 0 else None
+
+    def _learned(self, contender: Contender, transform: str) -> Contender:
+        tasks, features = self._tasks, self._splits.transformed(self._val, transform).features
+        parts = list(tasks.batches(min(chunk_size(tasks, features), _EPISODES_A_STEP)))
+        batches = [
+            (
+                episodes_of(tasks, part, features),
+                torch.tensor(tasks.query_labels[part]).to(features.device),
+            )
+            for part in parts[:: -(-len(parts) // _MOST_BATCHES)]
+        ]
+        return contender.with_options(contender.trait("_learned")(batches))
 
     def _accuracy(self, contender: Contender, transform: str) -> float:
         try:

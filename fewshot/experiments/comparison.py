@@ -13,6 +13,7 @@ from fewshot.data import digits
 from fewshot.data.feature_files import as_features
 from fewshot.data.features import Features
 from fewshot.devices import resolve_device
+from fewshot.evaluation.protocols import EXTRAS
 from fewshot.evaluation.statistics import COMPARED
 from fewshot.experiments.results import COMPARISON, ONLY_GRID, require_room, write_comparison
 from fewshot.experiments.running import run_experiment
@@ -33,9 +34,12 @@ def evaluate(
     val: Source | None = None,
     methods: Any = None,
     transforms: str | Sequence[str] | None = None,
-    ways: int | Sequence[int] = 5,
-    shots: int | Sequence[int] = (1, 5),
+    ways: int | str | Sequence[int | str] = 5,
+    shots: int | str | Sequence[int | str] = (1, 5),
     queries: int | str | Sequence[int | str] = 15,
+    present: int | Sequence[int] = 0,
+    unlabelled: int | Sequence[int] = 0,
+    outliers: int | Sequence[int] = 0,
     episodes: int = 1000,
     seed: int = 0,
     options: Options | None = None,
@@ -54,11 +58,18 @@ def evaluate(
     methods
         Names, `module:Name` strings or `Method` objects; or a dict from a row's name to one.
     transforms : str or list of str
-        gaussianize's names, "most-normal" or "best-on-val". By default, each paper's own.
-    ways, shots : int or list of int
-        Classes in an episode, and labelled examples of each. A list runs each.
+        gaussianize's names, "whiten", "most-normal", "most-normal-within" or "best-on-val". By
+        default, each paper's own.
+    ways, shots : int, str or list
+        Classes in an episode, or "all"; and labelled examples of each, or a range such as
+        "random:1-10" or "tail:3-60". A list runs each.
     queries
-        A protocol such as 15, "20,20,10,10,15" or "dirichlet:2", or a list of protocols.
+        A protocol such as 15, "20,20,10,10,15", "dirichlet:2" or "like-shots", or a list of such.
+    present : int or list of int
+        How many of an episode's classes have queries. By default, all.
+    unlabelled, outliers : int or list of int
+        Further images among each episode's queries: of its classes, and not scored; and of other
+        classes, to be told apart.
     episodes, seed : int
         How many episodes each row gets, and what decides them.
     options : dict
@@ -76,6 +87,7 @@ def evaluate(
     DataFrame
         A row for each protocol, method and transform. `accuracy` is in per cent, and `ci95` is
         half its interval. `seconds` leaves out `tuning_seconds`. Read each row's `note`.
+        `among_best` marks a protocol's best row, and those that a paired test cannot tell from it.
 
     Examples
     --------
@@ -100,6 +112,8 @@ def evaluate(
         "shots": _listed(shots),
         "queries": _listed(queries),
     }
+    extras = zip(EXTRAS, map(_listed, (present, unlabelled, outliers)), strict=True)
+    shapes |= {name: values for name, values in extras if values != [0]}
     arms = [Arm(contender, asked) for contender in contenders]
     grid = Grid(ONLY_GRID, arms, **shapes, seeds=[seed], episodes=episodes, disjoint=disjoint)
     protocols = grid.protocols()
@@ -119,9 +133,10 @@ def evaluate(
     rows = pd.DataFrame(results.rows)
     table = rows[_FIELDS].astype(dict.fromkeys(["accuracy", "ci95", "class_accuracy"], float))
     table["note"] = ["\n".join([*caveats, *note.splitlines()]) for note in table["note"]]
-    if baseline:
-        table = table.join(results.by_grid()[0].rows[COMPARED])
-    table["tuning_seconds"] = rows["tuning_seconds"]
+    compared = results.by_grid()[0].rows
+    further = [*COMPARED * bool(baseline), "tuning_seconds", "among_best"]
+    further += [name for name in EXTRAS if name in shapes] + ["auroc"] * ("outliers" in shapes)
+    table = table.join(compared[further])
     if output:
         settings = {
             "methods": [contender.name for contender in contenders],

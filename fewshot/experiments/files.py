@@ -12,7 +12,7 @@ from typing import Any
 from fewshot.contenders import canonical, default_methods, gather_contenders, options_text
 from fewshot.data.feature_files import load_features
 from fewshot.evaluation.cells import Cell
-from fewshot.experiments.results import ONLY_GRID
+from fewshot.experiments.results import ONLY_GRID, PROTOCOL
 from fewshot.experiments.schema import (
     ExperimentFile,
     FeaturesTable,
@@ -32,7 +32,7 @@ from gaussianize.plumbing.errors import (
 )
 
 MOST_CELLS = 100_000
-AXES = ("ways", "shots", "queries", "seconds", "normality")
+AXES = (*PROTOCOL, "seconds", "normality")
 
 
 def read_experiment(path: Path, data: Sequence[Path] = ()) -> Experiment:
@@ -109,6 +109,7 @@ def _cells(
     if table.against and table.against not in (*swept, *AXES):
         raise unknown_name("value of against", table.against, [*swept, *AXES])
     axes: list[list[Any]] = [table.ways, table.shots, table.queries, table.seed]
+    axes += (extras := [table.present, table.unlabelled, table.outliers])
     variants = sum(
         math.prod(map(len, _sweeps(entry).values())) * max(len(_transforms(entry, table)), 1)
         for entry in entries.values()
@@ -131,6 +132,7 @@ def _cells(
         table.episodes,
         table.disjoint,
         table.against,
+        *extras,
     )
     try:
         return list(grid.cells(features, roles))

@@ -16,16 +16,17 @@ from fewshot.contenders import options_text
 from fewshot.data.features import Features
 from fewshot.data.tensor_files import damage_explained
 from fewshot.evaluation.cells import Record
-from fewshot.evaluation.statistics import against_baseline, half_interval
+from fewshot.evaluation.protocols import EXTRAS
+from fewshot.evaluation.statistics import against_baseline, among_best, half_interval
 from fewshot.experiments.schema import Quotation, is_file_name
 from gaussianize.plumbing.errors import InputError, newer_version
 from gaussianize.plumbing.files import require_writable, write_text
 
 COMPARISON, EXPERIMENT = "fewshot-results", "fewshot-experiment"
-VERSION = 1
+VERSION = 2
 FILE_NAME, CELLS = "results.json", "cells"
 ONLY_GRID = "results"
-PROTOCOL = ["ways", "shots", "queries"]
+PROTOCOL = ["ways", "shots", "queries", *EXTRAS]
 POOLED = "all"
 _CONTENTS = {COMPARISON: "a comparison's results", EXPERIMENT: "an experiment's results"}
 # In the notes of files that have no `tuning_seconds`.
@@ -34,8 +35,9 @@ _PLACE = ["features", "method", "variant", "point", "asked", *PROTOCOL]
 _FIELDS = {
     **dict.fromkeys(["grid", "features", "method", "variant", "transform", "queries"], str),
     **dict.fromkeys(["options", "status", "note"], str),
-    **dict.fromkeys(["ways", "shots", "point"], int),
-    **dict.fromkeys(["class_accuracy", "seconds", "tuning_seconds"], float),
+    **dict.fromkeys(["ways", *EXTRAS, "point"], int),
+    "oracle": bool,
+    **dict.fromkeys(["class_accuracy", "auroc", "seconds", "tuning_seconds"], float),
     **dict.fromkeys(["distance_pooled", "distance_within"], float),
 }
 
@@ -161,7 +163,7 @@ def read_results(path: Path) -> tuple[str, list[GridResults]]:
         document = json.loads(path.read_bytes())
         if document.get("format") not in (COMPARISON, EXPERIMENT):
             raise InputError(f"{path} holds no results of `fewshot run` or `fewshot eval`.")
-        if document["version"] != VERSION:
+        if document["version"] not in range(1, VERSION + 1):
             raise newer_version(path, document["format"], document["version"], VERSION)
         if document["format"] == COMPARISON:
             results = _of_comparison(document)
@@ -177,7 +179,7 @@ def _of_comparison(comparison: dict[str, Any]) -> Results:
     common = {"grid": ONLY_GRID, "features": name, "seed": settings["seed"], "status": "done"}
     return Results(
         f"Few-shot accuracy on {name}",
-        {ONLY_GRID: {"title": "Accuracy", "baseline": settings["baseline"]}},
+        {ONLY_GRID: {"title": "Few-shot accuracy by method", "baseline": settings["baseline"]}},
         {name: {"title": name, "notes": [], "files": comparison["features"]}},
         [
             row | common | {"variant": options_text(settings["options"].get(row["method"], {}))}
@@ -193,7 +195,7 @@ def _data_set(about: Mapping[str, Any]) -> DataSet:
 
 
 def _row(saved: dict[str, Any]) -> dict[str, Any]:
-    blanks = {str: "", int: 0, float: np.nan}
+    blanks = {str: "", bool: False, int: 0, float: np.nan}
     row: dict[str, Any] = {
         name: blanks[kind] if saved.get(name) is None else kind(saved[name])
         for name, kind in _FIELDS.items()
@@ -205,6 +207,7 @@ def _row(saved: dict[str, Any]) -> dict[str, Any]:
     if accuracies is not None and not 0 <= accuracies.min() <= accuracies.max() <= 100:
         raise ValueError("an accuracy is not a percentage")
     return row | {
+        "shots": saved["shots"] if ":" in str(saved["shots"]) else int(saved["shots"]),
         "seed": str(saved["seed"]),
         "asked": str(saved.get("transform_chosen_by") or saved["transform"]),
         "x": saved.get("x") if isinstance(saved.get("x"), int | float) else str(saved.get("x")),
@@ -217,9 +220,10 @@ def _grid(
 ) -> GridResults:
     if not is_file_name(name):
         raise ValueError(f"it has a grid called {name!r}")
-    lines = rows.groupby(["features", "method", "variant", "asked", "seed"])
-    if len({tuple(own[PROTOCOL].itertuples(index=False)) for _, own in lines}) > 1:
-        raise ValueError(f"the rows of {name} do not make a grid")
+    for _, measured in rows.groupby("features"):
+        lines = measured.groupby(["method", "variant", "asked", "seed"])
+        if len({tuple(own[PROTOCOL].itertuples(index=False)) for _, own in lines}) > 1:
+            raise ValueError(f"the rows of {name} do not make a grid")
     if rows["seed"].nunique() > 1:
         pooled = [_pooled(own) for _, own in rows.groupby(_PLACE, sort=False)]
         rows = pd.concat([rows, pd.DataFrame(pooled)], ignore_index=True)
@@ -227,8 +231,8 @@ def _grid(
     rows["episodes"] = [0 if values is None else len(values) for values in each]
     rows["accuracy"] = [np.nan if values is None else values.mean() for values in each]
     rows["ci95"] = [np.nan if values is None else half_interval(values) for values in each]
+    rows["among_best"] = among_best(rows, each, same := ["features", "seed", *PROTOCOL])
     if baseline := settings.get("baseline"):
-        same = ["features", "seed", *PROTOCOL]
         rows = rows.join(against_baseline(rows, each, baseline, same, ["asked", "point"]))
     quoted = Quotation.read(settings["quoted"]).given() if "quoted" in settings else None
     return GridResults(
@@ -241,6 +245,6 @@ def _pooled(trials: pd.DataFrame) -> dict[str, Any]:
     return dict(trials.iloc[int(done.argmin())]) | {
         "seed": POOLED,
         "per_episode": np.concatenate(list(trials["per_episode"])) if done.all() else None,
-        "class_accuracy": trials["class_accuracy"].mean(skipna=False),
+        **{name: trials[name].mean(skipna=False) for name in ("class_accuracy", "auroc")},
         **{name: trials[name].sum(min_count=1) for name in ("seconds", "tuning_seconds")},
     }

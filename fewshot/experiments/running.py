@@ -61,6 +61,7 @@ def run_experiment(
     rows = [
         (records[keys[cell]] if cell in keys else cell.record("not run"))
         | {
+            "ways": cell.protocol.ways or _classes(sets[cell.features]),
             "features": cell.features,
             "method": cell.contender.name,
             "seed": cell.seed,
@@ -70,6 +71,10 @@ def run_experiment(
     ]
     tally = Tally(len(missing) - failed, len(records) - len(missing), failed)
     return Results(experiment.title, experiment.grids, about, rows, tally)
+
+
+def _classes(features: FeatureSet) -> int:
+    return len(features.splits["novel"].classes) if features.splits else 0
 
 
 def _about(features: FeatureSet) -> dict[str, Any]:

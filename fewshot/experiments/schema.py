@@ -19,6 +19,10 @@ Whole = Annotated[int, Field(description="a whole number")]
 Mapped = Annotated[dict[str, Any], Field(description="a table")]
 Texts = Annotated[list[str], _one_or_more('text in quotes, or a list like ["a", "b"]'), _LISTED]
 Wholes = Annotated[list[int], _one_or_more("a whole number, or a list like [1, 5]"), _LISTED]
+Ways = Annotated[list[int | str], _one_or_more('a whole number, "all" or a list of such'), _LISTED]
+Shots = Annotated[
+    list[int | str], _one_or_more('a whole number, "random:1-10" or a list of such'), _LISTED
+]
 Methods = Annotated[list[str | dict[str, Any]], _one_or_more("a list of names or tables"), _LISTED]
 Queries = Annotated[
     list[int | str], _one_or_more('15, "dirichlet:2", "20,20,10,10,15" or a list of such'), _LISTED
@@ -81,9 +85,12 @@ class GridTable(_Table):
     methods: Methods = Field([])
     options: Mapped = Field({})
     transforms: Texts = Field([])
-    ways: Wholes = Field([5])
-    shots: Wholes = Field([1, 5])
+    ways: Ways = Field([5])
+    shots: Shots = Field([1, 5])
     queries: Queries = Field([15])
+    present: Wholes = Field([0])
+    unlabelled: Wholes = Field([0])
+    outliers: Wholes = Field([0])
     episodes: Whole = 1000
     seed: Wholes = Field([0])
     disjoint: Flag = False

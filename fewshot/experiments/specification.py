@@ -31,17 +31,22 @@ class Grid:
 
     name: str
     arms: Sequence[Arm]
-    ways: Sequence[int]
-    shots: Sequence[int]
+    ways: Sequence[int | str]
+    shots: Sequence[int | str]
     queries: Sequence[int | str]
     seeds: Sequence[int]
     episodes: int
     disjoint: bool = False
     against: str | None = None
     """The x axis of its figure."""
+    present: Sequence[int] = (0,)
+    unlabelled: Sequence[int] = (0,)
+    outliers: Sequence[int] = (0,)
 
     def protocols(self) -> list[Protocol]:
-        shapes = product(self.ways, self.shots, self.queries)
+        shapes = product(
+            self.ways, self.shots, self.queries, self.present, self.unlabelled, self.outliers
+        )
         return list(dict.fromkeys(Protocol.parse(*shape) for shape in shapes))
 
     def cells(self, features: str, roles: Collection[str]) -> Iterator[Cell]:

@@ -8,13 +8,14 @@ that minimises |z - w_k|^2, where w_k is the mean of a z over the class's member
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, centred_unit
+from fewshot.methods.base import Base, Method, SearchSpace, centred_unit
 from fewshot.methods.options import Positive
 from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.geometry import lengths, nearness, unit
@@ -24,6 +25,7 @@ from fewshot.solvers.geometry import lengths, nearness, unit
 class BDCSPN(Method):
     paper = "Liu, Song and Qin 2020"
     transductive = True
+    grid: ClassVar[SearchSpace] = {"temperature": (10.0, 5.0, 20.0)}
 
     temperature: Positive = 10.0
 

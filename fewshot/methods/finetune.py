@@ -6,13 +6,13 @@ The head minimises the support's cross-entropy, with a weight decay of 0.001.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Count, Positive
 from fewshot.solvers.geometry import lengths, span_basis, unit
 
@@ -26,6 +26,7 @@ class Finetune(Method):
     """A linear head is w.z + b. A cosine head is scale * g * cos(w, z), with g learned."""
 
     paper = "Chen et al. 2019"
+    grid: ClassVar[SearchSpace] = {"head": ("linear", "cosine"), "learning_rate": (0.01, 1.0)}
 
     head: Literal["linear", "cosine"] = "linear"
     epochs: Count = 100

@@ -28,7 +28,10 @@ from fewshot.solvers.geometry import lengths, nearness, squared_distances
 class LaplacianShot(Method):
     paper = "Ziko et al. 2020"
     transductive = True
-    grid: ClassVar[SearchSpace] = {"lambda_": (0.1, 0.3, 0.5, 0.7, 0.8, 1.0, 1.2, 1.5)}
+    grid: ClassVar[SearchSpace] = {
+        "lambda_": (0.1, 0.3, 0.5, 0.7, 0.8, 1.0, 1.2, 1.5),
+        "rectify": (True, False),
+    }
 
     lambda_: Weight | None = None
     """By default 0.7 at one shot and 0.3 with more, as tuned for a ResNet-18 on mini-ImageNet."""

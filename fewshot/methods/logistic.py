@@ -7,9 +7,10 @@ It minimises the support's summed cross-entropy + |weights|^2 / (2 c).
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import span_basis, unit
 from fewshot.solvers.logistic import logistic_scores
@@ -18,8 +19,11 @@ from fewshot.solvers.logistic import logistic_scores
 @dataclass(frozen=True)
 class Logistic(Method):
     paper = "Tian et al. 2020"
+    grid: ClassVar[SearchSpace] = {"c": (1.0, 10.0, 100.0), "balanced": (True, False)}
 
     c: Positive = 1.0
+    balanced: bool = True
+    """Whether classes weigh alike. If not, the intercept favours those with more examples."""
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify
@@ -29,7 +33,8 @@ class Logistic(Method):
         basis = span_basis(episodes.support)
         # Unit vectors give small margins, so the fit is taken further than float32 would allow.
         support, query = ((basis @ each.mT).double() for each in (episodes.support, episodes.query))
-        # Classes weigh alike, or the free intercept would silence those with fewer examples.
-        targets = episodes.one_hot * (episodes.shots.mean(1, keepdim=True) / episodes.shots)
+        targets = episodes.one_hot
+        if self.balanced:
+            targets = targets * (episodes.shots.mean(1, keepdim=True) / episodes.shots)
         scores = logistic_scores(support, targets.double(), query, self.c, tolerance=1e-10)
         return scores.mT.to(basis.dtype)

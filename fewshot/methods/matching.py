@@ -7,9 +7,10 @@ A class scores its share of the softmax, over the support, of temperature * max(
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import lengths, unit
 
@@ -17,6 +18,7 @@ from fewshot.solvers.geometry import lengths, unit
 @dataclass(frozen=True)
 class Matching(Method):
     paper = "Vinyals et al. 2016"
+    grid: ClassVar[SearchSpace] = {"temperature": (100.0, 30.0, 10.0)}
 
     temperature: Positive = 100.0
 

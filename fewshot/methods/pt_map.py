@@ -12,11 +12,14 @@ power transform is the row's transform, `tukey` by default.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Count, Positive
 from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import centres_among, move_to_means, with_queries
@@ -29,6 +32,7 @@ class PTMap(Method):
     paper = "Hu, Gripon and Pateux 2021"
     transform = "tukey"
     transductive = True
+    grid: ClassVar[SearchSpace] = {"temperature": (10.0, 5.0, 20.0)}
 
     temperature: Positive = 10.0
     steps: Count = 20
@@ -49,13 +53,16 @@ class PTMap(Method):
     def prepare(self, base: Base | None) -> Classify:
         return self._classify
 
+    def _embedded(self, episodes: Episodes) -> Float[Tensor, "episode point dim"]:
+        points = episodes.unit_points()
+        for part in points.tensor_split([episodes.support.shape[1]], 1):
+            part -= part.mean(1, keepdim=True)
+        return points.div_(lengths(points))
+
     def _classify(self, episodes: Episodes) -> Scores:
         supports, queries = episodes.support.shape[1], episodes.query.shape[1]
         start = with_queries(episodes.one_hot / episodes.shots, queries)
-        points = episodes.unit_points()
-        for part in (points[:, :supports], points[:, supports:]):
-            part -= part.mean(1, keepdim=True)
-        centres = centres_among(points.div_(lengths(points)), start)
+        centres = centres_among(self._embedded(episodes), start)
         offsets = torch.zeros_like(episodes.shots)
         for step in range(self.steps + 1):
             logits = 2 * self.temperature * centres.nearness()[:, :, supports:]

@@ -8,10 +8,10 @@ With u(z) = (z - the base mean) scaled to length 1, a query takes the class that
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method, centred_unit
+from fewshot.methods.base import Base, Method, SearchSpace, centred_unit
 from fewshot.methods.protonet import ProtoNet
 from fewshot.solvers.geometry import nearness
 
@@ -19,6 +19,7 @@ from fewshot.solvers.geometry import nearness
 @dataclass(frozen=True)
 class SimpleShot(Method):
     paper = "Wang et al. 2019"
+    grid: ClassVar[SearchSpace] = {"normalization": ("cl2n", "l2n", "un")}
 
     normalization: Literal["cl2n", "l2n", "un"] = "cl2n"
 

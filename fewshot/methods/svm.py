@@ -7,11 +7,12 @@ For each pair of classes it minimises c * the summed hinge loss + |weights|^2 / 
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Positive
 from fewshot.solvers.geometry import span_basis, unit
 from fewshot.solvers.svm import svm_scores
@@ -20,6 +21,7 @@ from fewshot.solvers.svm import svm_scores
 @dataclass(frozen=True)
 class SVM(Method):
     paper = "Tian et al. 2020"
+    grid: ClassVar[SearchSpace] = {"c": (1.0, 0.001)}
 
     c: Positive = 1.0
 

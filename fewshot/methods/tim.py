@@ -53,6 +53,7 @@ class TimGD(EntropyDescent):
 class TimADM(Method):
     paper = "Boudiaf et al. 2020"
     transductive = True
+    grid: ClassVar[SearchSpace] = TimGD.grid
 
     ce: Positive = 0.1
     conditional: Weight = 0.1

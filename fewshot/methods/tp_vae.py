@@ -15,13 +15,13 @@ The decoder's term is absent: with the encoder frozen, its gradient never reache
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Count, Positive, Weight
 from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import Centres, FullCentres, centres_among, with_queries
@@ -36,6 +36,7 @@ _LEAST_SHARE = 1e-6
 class TPVAE(Method):
     paper = "Yang 2022"
     transductive = True
+    grid: ClassVar[SearchSpace] = {"temperature": (25.0, 12.0, 40.0)}
 
     ce: Weight = 1.0
     re: Weight = 1.0

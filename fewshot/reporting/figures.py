@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fewshot.experiments.results import PROTOCOL, GridResults
-from fewshot.reporting.grid_tables import protocol_text, varying
+from fewshot.reporting.grid_tables import varying
+from fewshot.reporting.names import method_name, protocol_name, transform_name, without_paths
 from fewshot.reporting.tables import with_detail
 from gaussianize.plumbing.figures import COLOURS
 
@@ -50,7 +51,7 @@ def grid_figure(grid: GridResults) -> Figure | None:
         handles = {}
         for (panel, name), own in rows.groupby(["panel", "features"], sort=False):
             ax = axes[panels.index(panel), sets.index(name)]
-            heading = textwrap.wrap(grid.data[name].title, 44) * (panel == panels[0])
+            heading = textwrap.wrap(without_paths(grid.data[name].title), 44) * (panel == panels[0])
             ax.set_title("\n".join([*heading, panel]).strip(), fontsize=9)
             for label, points in own.groupby("series", sort=False):
                 colour, marker, line = styles[label]
@@ -74,23 +75,25 @@ def _placed(grid: GridResults) -> pd.DataFrame:
     """With each row's `panel`, `series` and `x`."""
     rows, against = grid.pooled.copy(), grid.against
     records = rows.to_dict("records")
-    protocols = [protocol_text(r, [p for p in PROTOCOL if p != against]) for r in records]
+    protocols = [protocol_name(r, [p for p in PROTOCOL if p != against]) for r in records]
     several = rows.groupby("method")["asked"].transform("nunique") > 1
     names = [
         with_detail(
-            row["method"], ", ".join(filter(None, [_unswept(row, against), row["asked"] * more]))
+            method_name(row["method"]),
+            ", ".join(filter(None, [_unswept(row, against), transform_name(row["asked"]) * more])),
         )
         for row, more in zip(records, several, strict=True)
     ]
     if against is None:
         across = varying(rows, PROTOCOL) or PROTOCOL
-        fixed = protocol_text(records[0], [part for part in PROTOCOL if part not in across])
-        return rows.assign(panel=fixed, series=[protocol_text(r, across) for r in records], x=names)
+        fixed = protocol_name(records[0], [part for part in PROTOCOL if part not in across])
+        return rows.assign(panel=fixed, series=[protocol_name(r, across) for r in records], x=names)
     if against == "normality":
         return pd.concat(
             rows.assign(
                 panel=[
-                    f"{r['method']}, {p}, {kind}" for r, p in zip(records, protocols, strict=True)
+                    f"{method_name(r['method'])}, {p}, {kind}"
+                    for r, p in zip(records, protocols, strict=True)
                 ],
                 series=rows["asked"],
                 x=rows[f"distance_{kind}"],

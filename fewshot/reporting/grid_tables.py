@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from fewshot.evaluation.protocols import EXTRAS
 from fewshot.experiments.results import POOLED, PROTOCOL, GridResults
 from fewshot.reporting.tables import interval_text, with_detail
-from gaussianize.plumbing.printing import View
+from gaussianize.plumbing.printing import View, cell_text
 
 
 class Captioned(NamedTuple):
@@ -19,7 +20,8 @@ class Captioned(NamedTuple):
 def protocol_text(row: Mapping[str, Any], parts: list[str]) -> str:
     queries = f"{row['queries']} queries" if row["queries"].isdigit() else row["queries"]
     texts = {"ways": f"{row['ways']}-way", "shots": f"{row['shots']}-shot", "queries": queries}
-    return " ".join(texts[part] for part in parts)
+    texts |= {name: f"{row[name]} {name}" for name in EXTRAS if row[name]}
+    return " ".join(texts[part] for part in parts if part in texts)
 
 
 def varying(rows: pd.DataFrame, fields: list[str]) -> list[str]:
@@ -63,6 +65,10 @@ def _view(rows: pd.DataFrame, caveats: list[str], baseline: str | None) -> View:
         cells[heading] = [_accuracy_text(row) for row in column]
         if baseline:
             cells[f"Δ {heading}" if across else "Δ"] = [_difference_text(row) for row in column]
+        if column[0]["outliers"]:
+            cells[f"AUROC {heading}" if across else "AUROC"] = [
+                cell_text(row["auroc"], ".2f") for row in column
+            ]
         if rows["distance_pooled"].notna().any():
             for kind in ("pooled", "within"):
                 distances = (row[f"distance_{kind}"] for row in column)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fewshot.evaluation.protocols import EXTRAS
 from gaussianize.plumbing.printing import View, cell_text
 
 
@@ -12,13 +13,17 @@ def accuracy_view(table: pd.DataFrame) -> View:
         "transform": [with_detail(row["transform"], row["transform_chosen_by"]) for row in rows],
         **{
             name: [str(row[name]) for row in rows]
-            for name in ("ways", "shots", "queries", "episodes")
+            for name in ("ways", "shots", "queries", *EXTRAS, "episodes")
+            if name in table
         },
         "accuracy": [interval_text(row["accuracy"], row["ci95"], ".2f") for row in rows],
     }
     if not table["queries"].str.isdigit().all():
         cells["per class"] = [cell_text(row["class_accuracy"], ".2f") for row in rows]
     remarks = ["Accuracy is in per cent, with its 95% interval over the episodes."]
+    if "auroc" in table:
+        cells["AUROC"] = [cell_text(row["auroc"], ".2f") for row in rows]
+        remarks.append("Accuracy leaves out the outliers, and AUROC is of telling them apart.")
     if "baseline" in table:
         cells["difference"] = [
             interval_text(r["difference"], r["difference_ci95"], "+.2f") for r in rows

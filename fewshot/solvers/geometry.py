@@ -47,3 +47,14 @@ def span_basis(vectors: Float[Tensor, "episode vector dim"]) -> Float[Tensor, "e
     identity = torch.eye(count, dtype=gram.dtype, device=gram.device)
     inverse: Tensor = torch.linalg.solve_triangular(factor, identity, upper=False)
     return (inverse @ directions).to(vectors.dtype)
+
+
+def principal_coordinates(
+    points: Float[Tensor, "episode point dim"],
+) -> Float[Tensor, "episode point rank"]:
+    """Along the right singular vectors, the leading one first. Nothing is centred."""
+    (_, count, dim), exact = points.shape, points.double()
+    if dim < count:
+        return (exact @ torch.linalg.eigh(exact.mT @ exact).eigenvectors.flip(2)).to(points.dtype)  # type: ignore[no-any-return]
+    values, vectors = torch.linalg.eigh(exact @ exact.mT)
+    return (vectors * values.clamp_min(0).sqrt()[:, None]).flip(2).to(points.dtype)  # type: ignore[no-any-return]

@@ -44,6 +44,10 @@ class Whitening(NamedTuple):
         leading = axes[:, rest:].T, scales[rest:] / scales[:rest].mean()
         return cls(means.mean(0), *(each.to(means.dtype).contiguous() for each in leading))
 
+    def __call__(self, points: Float[Tensor, "*batch dim"]) -> Float[Tensor, "*batch dim"]:
+        points = _softened(points).sub_(self.mean)
+        return points.add_(points @ self.axes.T * (self.scales - 1) @ self.axes)
+
 
 def _softened(values: Tensor) -> Tensor:
     """sign(x) |x|^(3/4), by two square roots, which are several times faster than a power."""
@@ -54,13 +58,13 @@ def unit_coordinates(
     points: Float[Tensor, "episode point dim"], whitening: Whitening | None
 ) -> Float[Tensor, "episode point rank"]:
     """The points softened, whitened and of length 1, in no more coordinates than points."""
-    (_, count, dim), points = points.shape, _softened(points)
+    _, count, dim = points.shape
+    if count >= dim:
+        points = whitening(points) if whitening else _softened(points)
+        return points.div_(lengths(points))
+    points = _softened(points)
     if whitening:
         along = points.sub_(whitening.mean) @ whitening.axes.T
-    if count >= dim:
-        if whitening:
-            points += along * (whitening.scales - 1) @ whitening.axes
-        return points.div_(lengths(points))
     gram = points @ points.mT
     if whitening:
         gram.baddbmm_(along * (whitening.scales**2 - 1), along.mT)

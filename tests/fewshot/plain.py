@@ -241,8 +241,12 @@ def sinkhorn(kernel):
 
 def pt_map(support, labels, query):
     support, query = (unit(unit(z) - unit(z).mean(0)) for z in (support, query))
+    return _transported(support, labels, query, 20)
+
+
+def _transported(support, labels, query, steps):
     w = means(support, labels)
-    for _ in range(20):
+    for _ in range(steps):
         r = sinkhorn((-10 * distances(query, w)).exp())
         w = w + 0.2 * (weighted_means(r, support, labels, query) - w)
     return sinkhorn((-10 * distances(query, w)).exp()).log()
@@ -280,3 +284,88 @@ def bavardage(support, labels, query, base, clip=2, temperature=50, balanced=Fal
         logits += 0 if balanced else torch.digamma(2 + n - y.sum(0))
         r = logits.softmax(1)
     return logits
+
+
+def paddle(support, labels, query, lambda_=1):
+    span = query.amax(0) - query.amin(0)
+    support, query = (z / span.where(span > 0, 1) for z in (support, query))
+    w, v = means(support, labels), 0
+    for _ in range(100):
+        logits = -distances(query, w) / 2 + lambda_ * v
+        v = (logits.softmax(1).mean(0) + 1e-6).log() + 1
+        w = weighted_means(logits.softmax(1), support, labels, query)
+    return logits
+
+
+def unem(support, labels, query, scale=None, lambdas=(1.31,) * 10, temperatures=(2.31,) * 10):
+    scale = scale or (30 / torch.cat([support, query]).var(0, correction=0).sum()).sqrt()
+    support, query = scale * support, scale * query
+    w, v = means(support, labels), 1
+    for weight, temperature in zip(lambdas, temperatures, strict=True):
+        logits = (-distances(query, w) / 2 + weight * v) / temperature
+        v = (logits.softmax(1).mean(0) + 1e-6).log() + 1
+        w = weighted_means(logits.softmax(1), support, labels, query)
+    return logits
+
+
+def am(support, labels, query, steps=1000, alpha=None, marginal=1):
+    z = unit(torch.cat([support, query]))
+    z, ways, n = unit(z - z.mean(0)), int(labels.max()) + 1, len(labels)
+    k, beta, order = (20, 0.8, alpha or 2) if n < 5 * ways else (10, 0.9, alpha or 5)
+    eye = torch.eye(ways + len(z), dtype=z.dtype)
+    w, g, b = means(z[:n], labels), torch.ones_like(eye), torch.full_like(eye, beta)
+    optimiser = torch.optim.Adam([each.requires_grad_() for each in (w, g, b)], 1e-4)
+
+    def entropy(p):
+        return -(p * p.log()).sum(-1) if order == 1 else (1 - (p**order).sum(-1)) / (order - 1)
+
+    for _ in range(steps):
+        nodes = torch.cat([w, z])
+        d = torch.cdist(nodes, nodes, compute_mode="donot_use_mm_for_euclid_dist")
+        d = d * (d > 1e-3)
+        a = (-g * d / d.std()).exp() * (1 - eye)
+        a = a * (a >= a.topk(k).values[:, -1:]) * (torch.arange(len(a)) >= ways)[:, None]
+        a = b * (a + a.T) / 2
+        a = a / (a.sum(1)[:, None] * a.sum(1)).sqrt()
+        logits = 15 * torch.linalg.inv(eye - beta * a)[ways:, :ways]
+        p = logits[n:].softmax(1)
+        loss = cross_entropy(logits[:n], labels) + entropy(p).mean() - marginal * entropy(p.mean(0))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return logits[n:].detach()
+
+
+def proto_lp(support, labels, query, balanced=True, steps=100):
+    z, y, n = unit(torch.cat([support, query])), one_hot(labels).to(support.dtype), len(labels)
+    z = z @ torch.linalg.svd(z, full_matrices=False).Vh[:40].T
+    z = unit(z - z.mean(0))
+    w = unit(means(z[:n], labels))
+
+    def assigned():
+        logits = -10 * distances(z[n:], w)
+        return torch.cat([y, sinkhorn(logits.exp()) if balanced else logits.softmax(1)])
+
+    for _ in range(steps):
+        r = assigned()
+        laplacian = torch.eye(y.shape[1]) - r.T @ (r / r.sum(0))
+        p = r @ torch.linalg.solve(y.T @ y + laplacian, y.T @ y)
+        for _ in range(5):
+            p = p / p.sum(1, keepdim=True)
+            p = p * (y.sum(0) + len(query) / y.shape[1]) / p.sum(0) if balanced else p
+            p[:n] = y
+        r = (0.6 * p + 0.4 * r).clamp(0, 1)
+        w = w + 0.2 * (r.T @ z / r.sum(0)[:, None] - w)
+    return assigned()[n:].log()
+
+
+def ease(support, labels, query, dimensions=40):
+    def normalised(a):
+        degrees = a.fill_diagonal_(0).sum(1) + 1e-4
+        return a / (degrees[:, None] * degrees).sqrt()
+
+    z = torch.linalg.qr(unit(torch.cat([support, query])).T).R.T
+    u = torch.linalg.svd(z).U[:, : labels.max() + 1]
+    graph = 100 * normalised(z.new_ones(len(z), len(z))) - normalised((u @ u.T).abs())
+    z = unit(z @ torch.linalg.eigh(z.T @ graph @ z).eigenvectors[:, :dimensions])
+    return _transported(z[: len(labels)], labels, z[len(labels) :], 40)

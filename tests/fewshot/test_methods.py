@@ -14,6 +14,7 @@ from tests.fewshot.synthetic import make_base, make_episodes, singles
 
 DRAWING = {"gs", "dc", "finetune"}
 SHORTER = {"tim-gd": {"steps": 120}, "alpha-tim": {"steps": 120}, "finetune": {"epochs": 25}}
+SHORTER |= {"am": {"steps": 12}, "proto-lp": {"steps": 10}}
 SHAPES = {
     "one shot": {"shots": (1, 1, 1, 1)},
     "five shots": {"shots": (5, 5, 5)},
@@ -66,6 +67,11 @@ def test_agrees_with_the_plain_version(name, shape):
         ("tp-vae", {"kl": "sample"}),
         ("tp-vae", {"kl": "sample", "prior": "uniform"}),
         ("finetune", {"head": "cosine"}),
+        ("paddle", {"lambda_": 0}),
+        ("unem", {"scale": 0.7, "lambdas": (3, 1), "temperatures": (1, 2)}),
+        ("am", {"alpha": 1, "marginal": 10}),
+        ("proto-lp", {"balanced": False}),
+        ("ease", {"dimensions": 8}),
         ("bavardage", {"balanced": True, "clip": 5, "temperature": 4}),
     ],
 )

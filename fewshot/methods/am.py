@@ -1,0 +1,133 @@
+"""Adaptive Manifold: label propagation from class centres, on a graph that is fitted to the task.
+
+Lazarou, Avrithis and Stathaki, "Adaptive Manifold for Imbalanced Transductive Few-Shot Learning",
+WACV 2024.
+
+Each point is joined to its nearest others, and to the centres if they are among those, with weight
+B_ij exp(-G_ij distance_ij / spread). Labels spread from the centres through that graph. Adam moves
+the centres, G and B to minimise alpha-TIM's loss on the result.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.base import Base, Method, SearchSpace
+from fewshot.methods.options import Count, Fraction, Positive, Several, Weight
+from fewshot.methods.simpleshot import SimpleShot
+from fewshot.solvers.geometry import squared_distances, unit
+
+_LEAST = 1e-12
+
+
+@dataclass(frozen=True)
+class AdaptiveManifold(Method):
+    paper = "Lazarou, Avrithis and Stathaki 2024"
+    transform = "tukey"
+    transductive = True
+    # The authors' settings for unequal queries, and for equal ones.
+    grid: ClassVar[SearchSpace] = (
+        {"alpha": [None], "marginal": [1.0]},
+        {"alpha": [1.0], "marginal": [10.0]},
+    )
+
+    alpha: Positive | None = None
+    """The entropies' order, where 1 is Shannon's. By default 2 below five shots, and then 5."""
+    marginal: Weight = 1.0
+    neighbours: Several | None = None
+    """By default 20 below five shots, and then 10."""
+    propagation: Fraction | None = None
+    """By default 0.8 below five shots, and then 0.9."""
+    temperature: Positive = 15.0
+    steps: Count = 1000
+    learning_rate: Positive = 1e-4
+
+    @property
+    def assumes_balance(self) -> bool:
+        return self.alpha == 1 and self.marginal > 0
+
+    def for_lone_queries(self) -> Method:
+        """The nearest mean, since there is no manifold of queries."""
+        return SimpleShot("l2n")
+
+    @property
+    def fewest_queries(self) -> float:
+        return 2
+
+    def prepare(self, base: Base | None) -> Classify:
+        def classify(episodes: Episodes) -> Scores:
+            size = episodes.ways + episodes.support.shape[1] + episodes.query.shape[1]
+            return episodes.in_parts(self._classify, 20 * size**2)
+
+        return classify
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def _classify(self, episodes: Episodes) -> Scores:
+        one_hot, points = episodes.one_hot.clone(), unit(episodes.points())
+        points = unit(points - points.mean(1, keepdim=True))
+        (count, ways, supports), size = one_hot.shape, episodes.ways + points.shape[1]
+        is_few = supports < 5 * ways
+        neighbours = min(self.neighbours or (20 if is_few else 10), size - 1)
+        rate = (0.8 if is_few else 0.9) if self.propagation is None else self.propagation
+        order = self.alpha or (2.0 if is_few else 5.0)
+
+        centres = one_hot @ points[:, :supports] / one_hot.sum(2, keepdim=True)
+        widths, gains = (points.new_full((count, size, size), x) for x in (1, rate))
+        fitted = [each.requires_grad_() for each in (centres, widths, gains)]
+        optimiser = torch.optim.Adam(fitted, self.learning_rate)
+        among = squared_distances(points).sqrt_()
+        identity = torch.eye(size, dtype=points.dtype, device=points.device)
+        for step in range(max(self.steps, 1)):
+            graph = _graph(_distances(centres, points, among), widths, gains, ways, neighbours)
+            sources = identity[:, :ways].expand(count, -1, -1)
+            spread = torch.linalg.solve_ex(identity - rate * graph, sources).result
+            logits: Tensor = self.temperature * spread[:, ways:]
+            if step + 1 < self.steps:
+                optimiser.zero_grad()
+                self._loss(logits, one_hot, order).backward()
+                optimiser.step()
+        return logits[:, supports:].detach()
+
+    def _loss(self, logits: Tensor, one_hot: Tensor, order: float) -> Tensor:
+        def entropy(p: Tensor) -> Tensor:
+            if order == 1:
+                return -(p * (p + _LEAST).log()).sum(-1)
+            return (1 - (p + _LEAST).pow(order).sum(-1)) / (order - 1)
+
+        known, unknown = logits.softmax(2).tensor_split([one_hot.shape[2]], 1)
+        cross = -(one_hot.mT * (known + _LEAST).log()).sum(2).mean(1)
+        return (cross + entropy(unknown).mean(1) - self.marginal * entropy(unknown.mean(1))).sum()
+
+
+def _distances(
+    centres: Tensor, points: Tensor, among: Tensor
+) -> Float[Tensor, "episode node node"]:
+    """Between the centres and then the points. Those `among` the points never change."""
+    ways, own = centres.shape[1], centres.square().sum(2, keepdim=True)
+    products = torch.cat([centres @ centres.mT, centres @ points.mT], 2)
+    squares = own + torch.cat([own.mT, points.square().sum(2)[:, None]], 2) - 2 * products
+    # At one shot a centre starts on its example, where the root has no slope to follow.
+    top = squares.clamp_min(1e-6).sqrt() * (squares > 1e-6)
+    return torch.cat([top, torch.cat([top[:, :, ways:].mT, among], 2)], 1)
+
+
+def _graph(
+    distances: Tensor, widths: Tensor, gains: Tensor, ways: int, neighbours: int
+) -> Float[Tensor, "episode node node"]:
+    spread = (distances.var((1, 2), keepdim=True) + _LEAST).sqrt()
+    weights = (-widths * distances / spread).exp()
+    with torch.no_grad():
+        others = weights.clone()
+        others.diagonal(dim1=1, dim2=2).fill_(-1)
+        nearest = others.topk(neighbours, sorted=False).indices
+        is_edge = torch.zeros_like(weights).scatter_(2, nearest, 0.5)
+        is_edge[:, :ways] = 0
+    weights = weights * is_edge
+    weights = gains * (weights + weights.mT)
+    scales = (weights.sum(2, keepdim=True) + _LEAST).rsqrt()
+    return scales * weights * scales.mT

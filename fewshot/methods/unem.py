@@ -1,0 +1,119 @@
+"""UNEM: ten steps of PADDLE's EM, with constants that are learned on validation episodes.
+
+Zhou, Shakeri, Sadraoui, Kaaniche, Pesquet and Ben Ayed, "UNEM: UNrolled Generalized EM for
+Transductive Few-Shot Learning", CVPR 2025. This is their Gaussian model.
+
+Step l sets r_ik = softmax_k((-scale^2 |z_i - w_k|^2 / 2 + lambda_l log share_k) / T_l), and then
+the shares and the centres w_k to their means.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from fewshot.episodes import Classify, Episodes
+from fewshot.methods.base import Base, Method
+from fewshot.methods.options import Positive
+from fewshot.methods.paddle import soft_labels
+from fewshot.methods.simpleshot import SimpleShot
+from fewshot.solvers.geometry import TINY, principal_coordinates
+from gaussianize.plumbing.errors import InputError
+
+_STEPS, _UPDATES = 10, 100
+_USUAL_SQUARED_LENGTH = 30
+
+
+@dataclass(frozen=True)
+class Unem(Method):
+    paper = "Zhou et al. 2025"
+    transductive = True
+    _learns = ("scale", "lambdas", "temperatures")
+
+    scale: Positive | None = None
+    """By default, what gives the centred points a mean squared length of 30."""
+    lambdas: Sequence[float] = (1.31,) * _STEPS
+    temperatures: Sequence[float] = (2.31,) * _STEPS
+    """One for each step, like `lambdas`. The defaults are where the authors' learning starts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            table = torch.tensor([self.lambdas, self.temperatures], dtype=torch.float32)
+        except (TypeError, ValueError):
+            table = torch.empty(0)
+        if table.ndim != 2 or not (table.numel() and table.isfinite().all() and table[1].min() > 0):
+            raise InputError(
+                "lambdas and temperatures must be lists of one length, the second above 0."
+            )
+
+    def for_lone_queries(self) -> Method:
+        """Its starting point."""
+        return SimpleShot("un")
+
+    def prepare(self, base: Base | None) -> Classify:
+        def classify(episodes: Episodes) -> Tensor:
+            points = _centred(episodes)
+            points *= self.scale or _usual_scale(points)
+            return _unrolled(points, episodes.one_hot, self.lambdas, self.temperatures).mT
+
+        return lambda episodes: episodes.in_parts(classify)
+
+    def _learned(
+        self, batches: Sequence[tuple[Episodes, Int[Tensor, "episode query"]]]
+    ) -> dict[str, Any]:
+        """By Adam on the authors' loss. A query whose label is negative does not count."""
+        tasks = [(principal_coordinates(_centred(e)), e.one_hot, truth) for e, truth in batches]
+        start = _usual_scale(tasks[0][0]).mean()
+        raw = start.new_ones(1 + 2 * _STEPS).requires_grad_()
+
+        def constants() -> tuple[Tensor, Tensor, Tensor]:
+            scale, lambdas, temperatures = softplus(raw).split([1, _STEPS, _STEPS])
+            return start * scale, lambdas, 1 + temperatures
+
+        optimiser = torch.optim.Adam([raw], lr=0.1)
+        halving = torch.optim.lr_scheduler.StepLR(optimiser, _UPDATES // 2, 0.5)
+        for points, one_hot, truth in islice(cycle(tasks), _UPDATES):
+            scale, lambdas, temperatures = constants()
+            members = soft_labels(_unrolled(scale * points, one_hot, lambdas, temperatures))
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(
+                members, truth.clamp_min(-1), ignore_index=-1
+            ).backward()
+            optimiser.step()
+            halving.step()
+        learned = [tuple(float(f"{x:.3g}") for x in each.tolist()) for each in constants()]
+        return dict(zip(self._learns, [*learned[0], *learned[1:]], strict=True))
+
+
+def _centred(episodes: Episodes) -> Float[Tensor, "episode point dim"]:
+    points = episodes.points()
+    return points - points.mean(1, keepdim=True)
+
+
+def _usual_scale(points: Tensor) -> Float[Tensor, "episode 1 1"]:
+    squares = points.square().sum(2, keepdim=True).mean(1, keepdim=True)
+    return (squares.clamp_min(TINY) / _USUAL_SQUARED_LENGTH).rsqrt()
+
+
+def _unrolled(
+    points: Tensor,
+    one_hot: Tensor,
+    lambdas: Sequence[float] | Tensor,
+    temperatures: Sequence[float] | Tensor,
+) -> Float[Tensor, "episode way query"]:
+    support, query = points.tensor_split([one_hot.shape[2]], 1)
+    labelled, shots = one_hot @ support, one_hot.sum(2, keepdim=True)
+    centres, log_shares = labelled / shots, torch.zeros_like(shots)
+    for weight, temperature in zip(lambdas, temperatures, strict=True):
+        nearness = centres @ query.mT - centres.square().sum(2, keepdim=True) / 2
+        logits: Tensor = (nearness + weight * log_shares) / temperature
+        members = soft_labels(logits)
+        log_shares = (members.mean(2, keepdim=True) + 1e-6).log()
+        centres = (labelled + members @ query) / (shots + members.sum(2, keepdim=True))
+    return logits

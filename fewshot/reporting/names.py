@@ -1,0 +1,67 @@
+"""Methods, transforms and protocols as papers name them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_METHODS = {
+    **{
+        name: name.upper() for name in ("gs", "dc", "tp-vae", "svm", "bd-cspn", "tim-gd", "tim-adm")
+    },
+    **{name: name.upper() for name in ("pt-map", "bavardage", "paddle", "unem", "am", "ease")},
+    "simpleshot": "SimpleShot",
+    "protonet": "ProtoNet",
+    "matching": "MatchingNet",
+    "logistic": "Logistic regression",
+    "finetune": "Fine-tuning",
+    "label-propagation": "Label propagation",
+    "ent-min": "Entropy minimisation",
+    "laplacianshot": "LaplacianShot",
+    "alpha-tim": "\N{GREEK SMALL LETTER ALPHA}-TIM",
+    "soft-kmeans": "Soft k-means",
+    "proto-lp": "protoLP",
+    "auto": "Auto",
+}
+_TRANSFORMS = {
+    **{name: name.title() for name in ("tukey", "log-tukey", "box-cox", "yeo-johnson")},
+    "whiten": "whitened",
+    "most-normal": "most normal",
+    "most-normal-within": "most normal within classes",
+    "best-on-val": "best on validation",
+}
+_FOLDERS = re.compile(
+    r"(?<![^\s(])(?:[~.]*/|[A-Za-z]:\\|[^\s(/]+/(?=\S*\.[a-z]))(?:[^\s/\\]+[/\\])*"
+)
+_SUFFIX = re.compile(r"\.(npz|safetensors|parquet|csv|plk|pkl|pickle|hdf5|h5|pt|pth|tar)\b")
+
+
+def method_name(name: str) -> str:
+    """A user's own keeps its name, short of its module."""
+    return _METHODS.get(name, re.sub(r"^[\w./\\]+:(?=\w+$)", "", name))
+
+
+def transform_name(name: str) -> str:
+    return _TRANSFORMS.get(name, name)
+
+
+def protocol_name(row: Mapping[str, Any], parts: Sequence[str]) -> str:
+    kind, _, shots = str(row["shots"]).rpartition(":")
+    shots = shots.replace("-", " to ")
+    queries = str(row["queries"])
+    if queries.startswith("dirichlet:"):
+        queries = f"Dirichlet({queries.partition(':')[2]})"
+    else:
+        queries = "queries like shots" if queries == "like-shots" else f"{queries} queries"
+    texts = {
+        "ways": f"{row['ways'] or 'all'}-way",
+        "shots": {"": f"{shots}-shot", "random": f"{shots} shots"}.get(kind, f"tail of {shots}"),
+        "queries": queries,
+    }
+    said = [
+        texts.get(part) or f"{row[part]} {part}" for part in parts if part in texts or row[part]
+    ]
+    return re.sub("(?<=-way),", "", ", ".join(said))
+
+
+def without_paths(text: str) -> str:
+    return _SUFFIX.sub("", _FOLDERS.sub("", text))
