@@ -82,6 +82,7 @@ def fitted(domains, steps, sparsity, table=None):
     if table is None:
         table = torch.zeros(len(START), len(FACTS))
         table[:, 0] = torch.tensor(START).log()
+    torch.set_flush_denormal(True)
     random, optimiser = np.random.default_rng(0), torch.optim.Adam([table.requires_grad_()])
     for step in range(steps):
         rate = optimiser.param_groups[0]["lr"] = 0.04 * min(1, 1.5 * (1 - step / steps))

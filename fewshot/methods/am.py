@@ -124,6 +124,7 @@ def _graph(
     with torch.no_grad():
         others = weights.clone()
         others.diagonal(dim1=1, dim2=2).fill_(-1)
+        others[:, :, :ways] *= 1.0001  # A centre wins the tie with its only example.
         nearest = others.topk(neighbours, sorted=False).indices
         is_edge = torch.zeros_like(weights).scatter_(2, nearest, 0.5)
         is_edge[:, :ways] = 0

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -44,10 +45,10 @@ class Unem(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         try:
-            table = torch.tensor([self.lambdas, self.temperatures], dtype=torch.float32)
+            table = np.array([self.lambdas, self.temperatures], float)
         except (TypeError, ValueError):
-            table = torch.empty(0)
-        if table.ndim != 2 or not (table.numel() and table.isfinite().all() and table[1].min() > 0):
+            table = np.empty(0)
+        if table.ndim != 2 or not (table.size and np.isfinite(table).all() and table[1].min() > 0):
             raise InputError(
                 "lambdas and temperatures must be lists of one length, the second above 0."
             )

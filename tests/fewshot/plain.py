@@ -324,7 +324,9 @@ def am(support, labels, query, steps=1000, alpha=None, marginal=1):
         d = torch.cdist(nodes, nodes, compute_mode="donot_use_mm_for_euclid_dist")
         d = d * (d > 1e-3)
         a = (-g * d / d.std()).exp() * (1 - eye)
-        a = a * (a >= a.topk(k).values[:, -1:]) * (torch.arange(len(a)) >= ways)[:, None]
+        is_centre = torch.arange(len(a)) < ways
+        ranked = a * (1 + 1e-4 * is_centre)
+        a = a * (ranked >= ranked.topk(k).values[:, -1:]) * ~is_centre[:, None]
         a = b * (a + a.T) / 2
         a = a / (a.sum(1)[:, None] * a.sum(1)).sqrt()
         logits = 15 * torch.linalg.inv(eye - beta * a)[ways:, :ways]

@@ -1,13 +1,11 @@
-"""`auto`, straight from docs/auto.md: in the full space, with a centre for each query.
+"""`auto`, straight from docs/auto.md: in the full space, with a centre for each query."""
 
-It holds for episodes of up to 200 points.
-"""
+from math import log
 
 import torch
-from sklearn.linear_model import Ridge
 from torch.nn.functional import normalize, one_hot
 
-from fewshot.methods.auto import WITH_BASE, WITHOUT_BASE
+from fewshot.methods.auto_dials import TABLE, Dials
 
 
 def softened(x):
@@ -32,31 +30,36 @@ def spread(z):
 
 
 def auto(support, labels, query, base, steps=8):
-    c, y = WITH_BASE if base else WITHOUT_BASE, one_hot(labels).to(support.dtype)
-    z = softened(torch.cat([support, query]))
-    z, n = normalize(whitened_by_base(z, base) if base else z), len(z)
-    z = normalize(z - c.centring * n / (n + c.centring_points) * z.mean(0))
-    values, axes = torch.linalg.eigh(z.T @ z)
+    y = one_hot(labels).to(support.dtype)
+    (n, ways), m = y.shape, len(query)
+    shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16)]
+
+    def dials(*state):
+        return Dials(*(TABLE.double() @ y.new_tensor([*shape, *state])).exp())
+
+    c, z = dials(0, 0, 0, 0), softened(torch.cat([support, query]))
+    z = normalize(whitened_by_base(z, base) if base else z)
+    z = normalize(z - c.centring / (1 + c.centring) * z.mean(0))
+    values, axes = torch.linalg.eigh(z.T @ z / len(z))
     z = normalize(z @ axes / (values + c.ridge).sqrt())
     likeness = (c.sharpness / spread(z) * z @ z.T).fill_diagonal_(-torch.inf)
-    z = normalize(z + c.smoothing * n / (n + c.smoothing_points) * likeness.softmax(1) @ z)
+    z = normalize(z + c.smoothing * likeness.softmax(1) @ z)
 
-    support, query, shots = z[: len(y)], z[len(y) :], len(y) / y.shape[1]
-    temperature = c.temperature * shots**c.temperature_growth / spread(z)
-    few = max(1 - len(query) / 30, 0)
-    fit = Ridge(c.linear_ridge).fit(support, y, sample_weight=shots / y.sum(0)[labels])
-    linear = few * c.linear * (query.new_tensor(fit.predict(query)) - 1 / y.shape[1])
-    temperature /= 1 + few * c.linear_relief
-    r = query.new_zeros(len(query), y.shape[1])
-    for step in range(steps + 1):
-        others = r.sum(0) - r
-        sums = y.T @ support + r.T @ query - r[:, :, None] * query[:, None]
-        centres = sums / (y.sum(0) + others)[:, :, None]
-        s = linear + temperature * (centres * (query[:, None] - c.length_penalty * centres)).sum(2)
-        if step:
-            mean = r.sum(0).mean()
-            skew = r.sum(0).var(correction=0) / mean
-            trust = (c.prior_when_skewed * skew - c.prior_when_even * c.skew) / (skew + c.skew)
-            s = s + trust * (c.pseudo_count + others).log()
-        r = r + c.rate * (s.softmax(1) - r)
-    return c.confidence * s
+    support, query, surplus = z[:n], z[n:], y.sum(0).log() - y.sum(0).log().mean()
+    r = query.new_zeros(m, ways)
+    for step in range(1, steps + 2):
+        sums = y.T @ support + c.weight * (r.T @ query - r[:, :, None] * query[:, None])
+        sizes = y.sum(0) + c.weight * (r.sum(0) - r)
+        centres = sums / sizes[:, :, None]
+        fits = (centres * (query[:, None] - c.length_penalty * centres)).sum(2)
+        s = c.temperature / spread(z) * fits + c.doubt / sizes
+        p = s.softmax(1)
+        s = s + c.like_examples * surplus + c.trust * (c.pseudo_count + r.sum(0) - r).log()
+        s = s - c.evening * (c.pseudo_count + p.sum(0) - p).log()
+        result = c.confidence * s
+        r = r + c.rate / (1 + c.rate) * (s.softmax(1) - r)
+        shares = (p.sum(0) + 1 / ways) / (m + 1)
+        uneven = (10 * shares @ (ways * shares).log() + 0.05).log()
+        sure, agree = 4 * (p.amax(1).mean() - 0.6), 3 * (shares @ surplus).tanh()
+        c = dials(step / (step + 3), uneven, sure, agree)
+    return result
