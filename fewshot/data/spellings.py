@@ -32,7 +32,7 @@ def warn_of_spellings(source: object, classes: Iterable[str]) -> None:
 
 
 def _folded(label: str) -> str:
-    return _SPACING.sub("", unicodedata.normalize("NFKC", label).casefold())
+    return _SPACING.sub("", unicodedata.normalize("NFKC", label).casefold()).rstrip(".,;")
 
 
 def _alike(labels: Iterable[str], key: Callable[[str], str]) -> str:

@@ -211,3 +211,12 @@ def test_classes_that_differ_only_in_length(fewshot, dim, shots):
     assert stranger is None
     assert np.mean(np.array(labels) == truth.astype(str)) > 0.9
     assert FewShotClassifier().fit(x, y).score(new, truth) == 1
+
+
+def test_a_missing_photo_is_not_replaced_by_its_namesake(fit):
+    rows = [f"{path},{path.parent.name}\n" for path in sorted(Path("photos").glob("*/[01].png"))]
+    Path("labels.csv").write_text("".join(rows))
+    for name in ("0.png", "1.png"):
+        shutil.copy(f"photos/kind 0/{name}", name)
+    Path("photos/kind 1/0.png").unlink()
+    assert "Skipped 1 of 6 images" in fit("labels.csv").err

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from fewshot import load_features
+from fewshot.backbones import extraction
 from fewshot.backbones.training.folder import STATE
 from gaussianize.transforms import TRANSFORMS
 
@@ -75,15 +77,23 @@ def test_a_model_with_its_calibration(shell, form, flag):
     pd.testing.assert_frame_equal(now, then, atol=1e-3)
 
 
+@pytest.fixture
+def in_float32(monkeypatch):
+    """As the samples were made. Nearly black images differ by less than bfloat16 rounds."""
+    monkeypatch.setattr(extraction, "fast_precision", lambda device: torch.float32)
+
+
+@pytest.mark.usefixtures("in_float32")
 @pytest.mark.parametrize("name", ["by-name", "framed"])
 def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
     """Both are of 12-bit images and an I-JEPA. The first took its first patch, and 16 bits."""
     result = shell(f"fewshot predict {name}.model deep -o now.csv")
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"{name}.csv")
-    pd.testing.assert_frame_equal(now, then, atol=0.02, check_exact=False)
+    pd.testing.assert_frame_equal(now, then, atol=1e-3)
     assert ("nearly black" in result.err) == (name == "by-name")
 
 
+@pytest.mark.usefixtures("in_float32")
 def test_features_that_name_their_backbone_and_no_more(shell):
     assert shell("fewshot fit by-name.safetensors --backbone final -o again").status == 0
     from_photos, from_features = (

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
 from pathlib import Path, PureWindowsPath
 
 from fewshot.data.images.listing import Images, Item
@@ -37,8 +37,9 @@ def lists_images(path: Path) -> bool:
     if not any(map(_IMAGE_NAME.match, re.split(r"[\s,;|]", start))):
         return False
     with warnings.catch_warnings(action="ignore"):  # Whichever reader follows says it again.
-        rows = [row for row in _rows(path) if any(map(_IMAGE_NAME.fullmatch, row))]
-    numbers = [[*filter(None, map(_NUMBER.fullmatch, row))] for row in rows[:_SAMPLE_ROWS]]
+        sample = islice(_rows(path), _SAMPLE_ROWS)
+        rows = [row for row in sample if any(map(_IMAGE_NAME.fullmatch, row))]
+    numbers = [[*filter(None, map(_NUMBER.fullmatch, row))] for row in rows]
     if not rows or max(map(len, numbers)) >= _FEW_NUMBERS:
         return False
     if max(sum(bool(each["fraction"]) for each in own) for own in numbers) > 1:
@@ -51,7 +52,7 @@ def lists_images(path: Path) -> bool:
 
 
 def read_csv_list(path: Path, labelled: bool = True) -> Images:
-    rows = _rows(path)
+    rows = list(_rows(path))
     first = next((at for at, row in enumerate(rows) if any(map(_IMAGE_NAME.fullmatch, row))), None)
     if first is None:
         raise InputError(f"{path} names no image.", "Write each row as filename,label.")
@@ -83,8 +84,8 @@ def read_csv_list(path: Path, labelled: bool = True) -> Images:
     return _located(path, [(name, as_it_looks(label)) for name, label in listed])
 
 
-def _rows(path: Path) -> list[list[str]]:
-    return [[_TEXT_MARK.sub("", cell.strip()) for cell in row] for row in text_rows(path)]
+def _rows(path: Path) -> Iterator[list[str]]:
+    return ([_TEXT_MARK.sub("", cell.strip()) for cell in row] for row in text_rows(path))
 
 
 def _label_column(path: Path, header: list[str], rows: list[list[str]], name_at: int) -> int:
@@ -139,7 +140,7 @@ def _paths(path: Path, names: Sequence[str]) -> list[Path] | None:
     sample = parts[:_SAMPLE_ROWS]
     places = product(range(max(map(len, sample), default=0)), folders)
     found = {
-        (cut, at): sum(os.path.isfile(joined(at, own[cut:])) for own in sample)  # noqa: PTH113
+        (cut, at): len({*filter(os.path.isfile, (joined(at, own[cut:]) for own in sample))})
         for cut, at in places
     }
     if not any(found.values()):
