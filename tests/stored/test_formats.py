@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from fewshot import load_features
+from fewshot.backbones import extraction
+from fewshot.backbones.training.folder import STATE
 from gaussianize.transforms import TRANSFORMS
 
 TRAIN = "fewshot train images --val images --arch conv4 --size 16 --epochs 2 -o training"
@@ -22,6 +25,8 @@ READERS = {
     "calibrated.model": "fewshot predict calibrated.model novel.npz",
     "bounded.json": "gaussianize apply z.csv --using bounded.json --inverse -o out.csv",
     "batched.json": "gaussianize apply sites.csv --using batched.json -o out.csv",
+    "framed.model": "fewshot predict framed.model deep",
+    "heap.safetensors": "fewshot predict framed.model heap.safetensors",
     "named.safetensors": "fewshot predict model named.safetensors",
     "evaluated/results.json": "fewshot report evaluated -o report",
     "ran/results.json": "fewshot report ran -o report",
@@ -51,6 +56,13 @@ def test_a_training_resumes(shell):
     assert list(pd.read_csv("training/curves.csv")["epoch"]) == [0, 1, 2]
 
 
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mappings")
+def test_no_file_stays_mapped_once_it_is_read(shell, tmp_path):
+    held = STATE.read(Path("training/last.safetensors")), load_features("features.safetensors")
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert all(held)
+
+
 def test_a_model(shell):
     records = shell("fewshot predict model features.safetensors --format json").records
     assert [each["label"] for each in records] == list(load_features("features.safetensors").labels)
@@ -63,6 +75,39 @@ def test_a_model_with_its_calibration(shell, form, flag):
     shell(f"{READERS['calibrated.model']} {flag} -o now.csv")
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"calibrated-{form}.csv")
     pd.testing.assert_frame_equal(now, then, atol=1e-3)
+
+
+@pytest.fixture
+def in_float32(monkeypatch):
+    """As the samples were made. Nearly black images differ by less than bfloat16 rounds."""
+    monkeypatch.setattr(extraction, "fast_precision", lambda device: torch.float32)
+
+
+@pytest.mark.usefixtures("in_float32")
+@pytest.mark.parametrize("name", ["by-name", "framed"])
+def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
+    """Both are of 12-bit images and an I-JEPA. The first took its first patch, and 16 bits."""
+    result = shell(f"fewshot predict {name}.model deep -o now.csv")
+    now, then = pd.read_csv("now.csv"), pd.read_csv(f"{name}.csv")
+    pd.testing.assert_frame_equal(now, then, atol=1e-3)
+    assert ("nearly black" in result.err) == (name == "by-name")
+
+
+@pytest.mark.usefixtures("in_float32")
+def test_features_that_name_their_backbone_and_no_more(shell):
+    assert shell("fewshot fit by-name.safetensors --backbone final -o again").status == 0
+    from_photos, from_features = (
+        pd.DataFrame(shell(f"fewshot predict again {source} --format json").records)
+        for source in ("deep", "by-name.safetensors")
+    )
+    assert list(from_photos["label"]) == list(from_features["label"])
+    shell("fewshot extract deep --backbone final -o new.safetensors")
+    assert shell("fewshot predict again new.safetensors").refused("the first token")
+
+
+def test_features_without_labels(shell):
+    records = shell(f"{READERS['heap.safetensors']} --format json").records
+    assert [each["label"] for each in records] == ["level 1"] * 4
 
 
 def test_a_fit_with_bounds(shell):
