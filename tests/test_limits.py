@@ -34,8 +34,9 @@ def test_a_small_parquet_file_that_repeats_a_long_text(tmp_path, rows_a_group):
     text = pa.DictionaryArray.from_arrays(np.zeros(50_000, np.int32), ["x" * 100_000])
     table, path = pa.table({"label": text, "x": np.ones(50_000)}), tmp_path / "f.parquet"
     parquet.write_table(table, path, rows_a_group, store_schema=False)
-    with pytest.raises(InputError, match=r"5\.1 GB"):
-        read.read_table(path)
+    for reader in (read.read_table, load_features):
+        with pytest.raises(InputError, match=r"holds 5(\.1)? GB"):
+            reader(path)
 
 
 def test_an_image_of_too_many_pixels(command, checkpoint):

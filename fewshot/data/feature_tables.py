@@ -15,7 +15,13 @@ from pyarrow import compute, parquet
 from fewshot.data.features import Features
 from fewshot.data.spellings import as_it_looks, warn_of_merged
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
-from gaussianize.plumbing.limits import ARRAY_GIGABYTES, parquet_values, require_size
+from gaussianize.plumbing.limits import (
+    ARRAY_GIGABYTES,
+    WHOLE_GIGABYTES,
+    parquet_values,
+    require_size,
+    row_group_sizes,
+)
 from gaussianize.tables.read import read_table
 
 _LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category", re.I)
@@ -58,6 +64,8 @@ def _as_they_look(path: Path, labels: pd.Series) -> pd.Series:
 def read_parquet(path: Path, labelled: bool) -> Features:
     file = parquet.ParquetFile(path)
     require_size(path, 4 * parquet_values(file), ARRAY_GIGABYTES)
+    # A table counts 8 bytes a number where features take 4. What is left is text.
+    require_size(path, sum(row_group_sizes(path)) - 8 * parquet_values(file), WHOLE_GIGABYTES)
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     numeric = [name for name, kind in types.items() if _is_number(kind)]
     vectors = [

@@ -194,7 +194,7 @@ def write_features(features: Features, path: Path) -> None:
     try:
         save_file(tensors, path, metadata)
     except SafetensorError as error:
-        raise OSError(f"Cannot write the features: {error}") from None
+        raise OSError(str(error)) from None
 
 
 def read_features(path: Path) -> Features:

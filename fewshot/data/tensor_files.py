@@ -41,7 +41,7 @@ class Format:
             try:
                 save_file(packed, scratch, metadata)
             except SafetensorError as error:
-                raise OSError(f"Cannot write {path}: {error}") from None
+                raise OSError(str(error)) from None
 
     def read(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if is_safetensors(path):

@@ -88,7 +88,8 @@ def inert(value: Any) -> Any:
         is_names = isinstance(value, list) and all(isinstance(each, str) for each in value)
         value = "; ".join(value) if is_names else json.dumps(value, ensure_ascii=False)
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    is_plain = not is_formula or re.fullmatch(r"-[0-9]+(\.[0-9]+)?", value)
+    return value if is_plain else f"'{value}"
 
 
 def _padded(column: list[str], right: bool) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from PIL import Image
 
 from fewshot import load_features
@@ -70,6 +71,16 @@ def colour_png(values):
     return (
         b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
     )
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("layout", ["grey", "contig", "separate"])
+def test_floats_of_any_width_and_in_colour(tmp_path, kind, layout):
+    colours = GREYS[[0, 0, 0]] if layout == "grey" else GREYS
+    values = {"grey": GREYS[0], "contig": np.moveaxis(GREYS, 0, 2), "separate": GREYS}[layout]
+    options = {} if layout == "grey" else {"photometric": "rgb", "planarconfig": layout}
+    tifffile.imwrite(tmp_path / "a.tif", (values / 255).astype(kind), **options)
+    np.testing.assert_array_equal(read(tmp_path), [np.moveaxis(colours, 0, 2)])
 
 
 def colour_tiff(values, order="<", deflated=False):

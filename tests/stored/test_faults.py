@@ -124,3 +124,22 @@ def test_only_abandoned_scratch_files_are_removed(tmp_path):
         write_text(tmp_path / "new", "")
         assert {path.name for path in tmp_path.iterdir()} == {"new", in_use.name, ".mine.partial"}
         running.communicate("\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gaussianize apply loop -o o.csv",
+        "gaussianize apply table.csv -o o.csv --using loop",
+        "fewshot extract loop --backbone training -o o.safetensors",
+        "fewshot extract images/val --backbone loop -o o.safetensors",
+        "fewshot fit loop -o o",
+        "fewshot predict loop features.safetensors",
+        "fewshot predict model loop",
+        "fewshot eval loop",
+        "fewshot run loop -o o",
+    ],
+)
+def test_an_input_that_is_a_link_to_itself(shell, line):
+    Path("loop").symlink_to("loop")
+    assert shell(line).refused("loop")

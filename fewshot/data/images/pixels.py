@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
+from tifffile import TiffFile
 
 from fewshot.data.images.listing import Content
 from fewshot.data.images.pixel_ranges import UNRECORDED, eight_bit, extremes, range_for
@@ -32,9 +33,13 @@ def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
         if content.dtype != np.uint8 or content.shape[2:] not in ((), (1,), (3,)):
             raise ValueError(f"it is {content.dtype} of shape {content.shape}, not RGB in uint8")
         return Image.fromarray(content.squeeze()).convert("RGB")
-    with _opened(content) as file:
-        is_deep = _is_deep(file)
-        image = _upright(file)
+    try:
+        with _opened(content) as file:
+            is_deep = _is_deep(file)
+            image = _upright(file)
+    except _UnusualTiffError:
+        values = _tiff_floats(content)
+        return Image.fromarray(eight_bit(values, *range_of(values))).convert("RGB")
     if is_deep:
         values = _full_values(content, image)
         black, white = range_of(values)
@@ -53,8 +58,31 @@ def deep_values(content: Content) -> NDArray[Any] | None:
     """Those of an image of over 8 bits a channel. Of any other, only the header is read."""
     if isinstance(content, np.ndarray):
         return None
-    with _opened(content) as file:
-        return _full_values(content, _upright(file)) if _is_deep(file) else None
+    try:
+        with _opened(content) as file:
+            return _full_values(content, _upright(file)) if _is_deep(file) else None
+    except _UnusualTiffError:
+        return _tiff_floats(content)
+
+
+class _UnusualTiffError(ValueError):
+    """Pillow has no mode for floats in colour, or of other than 32 bits."""
+
+
+def _tiff_floats(content: Any) -> NDArray[Any]:
+    try:
+        with TiffFile(BytesIO(content) if isinstance(content, bytes) else content) as file:
+            page = file.pages.first
+            is_picture = page.axes == "YX" or (page.photometric == 2 and page.samplesperpixel == 3)
+            if page.sampleformat != 3 or not is_picture:
+                raise ValueError("it is neither grey nor RGB floats")
+            if page.imagelength * page.imagewidth > 2 * (Image.MAX_IMAGE_PIXELS or page.size):
+                raise ValueError("it has over 179 million pixels")
+            values = page.asarray()
+    # A damaged file fails in many ways.
+    except Exception as error:
+        raise ValueError(f"it is a TIFF that cannot be read ({error})") from None
+    return np.moveaxis(values, 0, 2) if page.axes == "SYX" else values
 
 
 def _opened(content: Any) -> ImageFile.ImageFile:
@@ -67,12 +95,9 @@ def _opened(content: Any) -> ImageFile.ImageFile:
     except UnidentifiedImageError:
         with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
             is_tiff = file.read(4) in _TIFF_STARTS
-        raise ValueError(
-            "it is a damaged TIFF, or one of 64-bit floats, of floats in colour or of many "
-            "channels, so save it with 16-bit integers or as 32-bit grey"
-            if is_tiff
-            else "it is not an image in a known format"
-        ) from None
+        if is_tiff:
+            raise _UnusualTiffError from None
+        raise ValueError("it is not an image in a known format") from None
 
 
 def _upright(file: ImageFile.ImageFile) -> Image.Image:
