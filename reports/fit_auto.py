@@ -22,47 +22,44 @@ from fewshot.solvers.whitening import Whitening, unit_coordinates
 from gaussianize import InputError
 
 START = Dials(0.5, 0.4, 0.5, 2, 2.4, 0.33, 0.2, 0.7, 0.2, 1.5, 0.7, 0.5, 0.2, 1, 1, 2.5)
-POINTS_A_BATCH, MOST_POINTS, BATCHES_A_STEP = 500, 900, 10
+POINTS_A_BATCH, MOST_POINTS, BATCHES_A_STEP = 400, 700, 10
 
 
-def any_protocol(random, classes):
+def any_protocol(random, classes, class_size):
     """Half are of five ways, as in most papers. The rest range widely."""
 
     def between(low, high):
-        return round(np.exp(random.uniform(np.log(low), np.log(high))))
+        return round(np.exp(random.uniform(np.log(low), np.log(max(high, low)))))
 
     ways = 5 if random.random() < 0.5 else between(2, classes)
-    shots = random.choice(["1", "5", "any", "random", "tail"], p=[0.45, 0.15, 0.2, 0.1, 0.1])
-    shots = {
-        "any": between(2, 100),
-        "random": f"random:1-{between(3, 15)}",
-        "tail": f"tail:{between(1, 3)}-{between(8, 60)}",
-    }.get(shots) or int(shots)
+    kind = random.choice(["one", "five", "any", "random", "tail"], p=[0.42, 0.12, 0.14, 0.14, 0.18])
+    most = {"one": 1, "five": 5, "any": between(2, 0.8 * class_size)}.get(kind)
+    most = most or between(6, class_size / (2 if kind == "tail" else 3))
+    shots = f"{kind}:{between(1, most / 12)}-{most}" if kind in ("random", "tail") else most
+    room = class_size - most
+    count = min(random.choice([15, between(2, room)]), room)
+    if isinstance(shots, str) and random.random() < 0.45:
+        return Protocol(ways, shots, (max(count // 3, 1) if room < 50 else count,), like_shots=True)
     kinds = ["even", "dirichlet", "few present", "few queries", "outliers"]
-    kind = random.choice(kinds, p=[0.27, 0.3, 0.22, 0.13, 0.08])
-    count = random.choice([15, between(2, 120)])
-    if isinstance(shots, str) and random.random() < 0.4:
-        return Protocol.parse(ways, shots, "like-shots")
-    if kind == "dirichlet":
-        return Protocol((ways), shots, (int(count),), random.choice([2, 2, 2, 0.5, 1, 6]))
-    if kind == "few present":
-        ways = random.choice([ways, between(8, classes)])
-        return Protocol.parse(ways, shots, count, min(between(1, 10), ways))
-    if kind == "few queries":
-        return Protocol.parse(ways, shots, between(1, 2), min(between(1, 5), ways))
-    return Protocol.parse(ways, shots, count, outliers=between(5, 100) * (kind == "outliers"))
+    match random.choice(kinds, p=[0.32, 0.26, 0.21, 0.13, 0.08]):
+        case "dirichlet":
+            return Protocol(ways, shots, (min(count, room // 2),), random.choice([2, 2, 1, 0.5, 6]))
+        case "few present":
+            ways = random.choice([ways, between(8, classes), between(8, classes)])
+            return Protocol.parse(ways, shots, count, min(between(1, 10), ways))
+        case "few queries":
+            return Protocol.parse(ways, shots, between(1, 2), min(between(1, 5), ways))
+        case kind:
+            return Protocol.parse(ways, shots, count, outliers=between(5, 100) * (kind != "even"))
 
 
 def batch_loss(table, random, val, whitening):
     while True:
         with suppress(InputError):  # The classes are too small for it.
-            protocol = any_protocol(random, len(val.classes))
-            size = protocol.most_supports + protocol.all_queries
-            need = protocol.draw_shots(random).max() + max(protocol.counts)
-            if size <= MOST_POINTS and need <= 0.9 * np.bincount(val.codes).max():
-                tasks = draw_tasks(
-                    val, protocol, -(-POINTS_A_BATCH // size), random.integers(2**31)
-                )
+            protocol = any_protocol(random, len(val.classes), np.bincount(val.codes).max())
+            if (size := protocol.most_supports + protocol.all_queries) <= MOST_POINTS:
+                count, seed = -(-POINTS_A_BATCH // size), random.integers(2**31)
+                tasks = draw_tasks(val, protocol, count, seed)
                 break
     rows = max(tasks.batches(len(tasks)), key=len)
     episodes = episodes_of(tasks, rows, torch.as_tensor(val.features))
@@ -85,7 +82,7 @@ def fitted(domains, steps, sparsity, table=None):
     torch.set_flush_denormal(True)
     random, optimiser = np.random.default_rng(0), torch.optim.Adam([table.requires_grad_()])
     for step in range(steps):
-        rate = optimiser.param_groups[0]["lr"] = 0.04 * min(1, 1.5 * (1 - step / steps))
+        rate = optimiser.param_groups[0]["lr"] = 0.06 * min(1, 1.3 * (1 - step / steps))
         optimiser.zero_grad()
         for batch in range(BATCHES_A_STEP):
             domain = domains[(step + batch) % len(domains)]

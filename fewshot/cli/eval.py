@@ -50,7 +50,7 @@ def evaluate(
         simpleshot,gs,dc,tp-vae, without dc if there is no --base.
     transforms
         gaussianize's transforms, whiten, most-normal, most-normal-within or best-on-val. By
-        default, each paper's own.
+        default own, which is each paper's.
     ways
         Classes in an episode, or all; a list runs each.
     shots

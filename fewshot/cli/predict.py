@@ -16,6 +16,7 @@ def predict(
     coverage: float = 0.9,
     reject: bool = False,
     independent: bool = False,
+    shares: Literal["unknown", "even", "like-examples"] = "unknown",
     backbone: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -38,6 +39,8 @@ def predict(
         Leave unlabelled the items that seem to be of no known class.
     independent
         Judge each item alone. By default the items inform one another, which is more accurate.
+    shares
+        What you know of how common each class is among the items. If it is wrong, labels suffer.
     backbone
         Where the model's backbone is now, if it is a file that has moved.
     output
@@ -58,7 +61,7 @@ def predict(
         require_label_file(output)
         refuse_overwriting(output, model, unlabelled)
         require_writable(output)
-    fitted = read_model(model)
+    fitted = read_model(model).knowing(shares)
     items, images = read_unlabelled(unlabelled, fitted, backbone, resolve_device(device))
     table = fitted.label(items, coverage=coverage, reject=reject, together=not independent)
     table.insert(0, "item", items.item_names or range(len(table)))

@@ -60,7 +60,7 @@ class Protocol:
             ALL_WAYS if is_all else int(ways),
             _shots(shots),
             *_queries(text),
-            text == _LIKE_SHOTS,
+            text.startswith(_LIKE_SHOTS),
             *map(int, (present, unlabelled, outliers)),
         )
         if is_all and outliers:
@@ -106,8 +106,10 @@ class Protocol:
 
     @property
     def queries(self) -> str:
-        if self.concentration or self.like_shots:
-            return f"dirichlet:{self.concentration:g}" if self.concentration else _LIKE_SHOTS
+        if self.concentration:
+            return f"dirichlet:{self.concentration:g}"
+        if self.like_shots:
+            return _LIKE_SHOTS + f":{self.counts[0]}" * (self.counts[0] != USUAL_QUERIES_PER_WAY)
         return ",".join(map(str, self.counts[: 1 if len(set(self.counts)) == 1 else None]))
 
     @property
@@ -186,6 +188,8 @@ def _queries(text: str) -> tuple[tuple[int, ...], float | None]:
     try:
         if text.startswith("dirichlet:"):
             concentration = float(text.partition(":")[2])
+        elif text.startswith(f"{_LIKE_SHOTS}:"):
+            counts = [int(text.partition(":")[2])]
         elif text != _LIKE_SHOTS:
             counts = [int(count) for count in text.split(",")]
     except ValueError:

@@ -12,6 +12,9 @@ from fewshot.evaluation.protocols import Protocol
 from fewshot.feature_transforms import require_transform
 from gaussianize.plumbing.errors import require_whole
 
+OWN = "own"
+"""Among transforms, that of the method's paper."""
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -57,7 +60,8 @@ class Grid:
         protocols, seeds = self.protocols(), sorted(set(self.seeds))
         for arm in self.arms:
             arm.contender.require_base("base" in roles)
-            transforms = dict.fromkeys(arm.transforms or [arm.contender.trait("transform")])
+            own = arm.contender.trait("transform")
+            transforms = dict.fromkeys(own if n == OWN else n for n in arm.transforms or [OWN])
             for name in transforms:
                 require_transform(name, has_base="base" in roles, has_val="val" in roles)
             x = arm.contender.options().get(self.against or "")

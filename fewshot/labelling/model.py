@@ -128,6 +128,10 @@ class Model:
             "_scorers": {}
         }
 
+    def knowing(self, shares: str) -> "Model":
+        """For items whose classes are known to have such shares."""
+        return replace(self, contender=self.contender.with_options({"shares": shares}))
+
     def require_match(self, other: Features) -> None:
         self.require_made_alike(other.name, other.provenance)
         other.require_width_of(self.examples)
@@ -142,7 +146,7 @@ class Model:
     def scorer(self, together: bool, *, open_set: bool = False) -> Scorer:
         if (together, open_set) not in self._scorers:
             contender, base, transform = self.contender, self.base, self.transform
-            if open_set and contender == NEAREST_MEAN:
+            if open_set and isinstance(contender.method, NearestMean):
                 contender = replace(contender, method=NearestMean(open_set=True))
             elif open_set:
                 contender, base = Contender("auto", OpenSetAuto()), self.whitening

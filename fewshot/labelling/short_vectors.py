@@ -17,6 +17,7 @@ from sklearn.preprocessing import normalize
 from fewshot.contenders import Contender
 from fewshot.data.features import Features, Indices
 from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.methods.auto import Shares
 from fewshot.methods.base import Base, Method
 from gaussianize.samples import Floats
 
@@ -36,6 +37,7 @@ class NearestMean(Method):
 
     open_set: bool = False
     """Whether a last score stands for belonging to no class."""
+    shares: Shares = "unknown"
 
     def prepare(self, base: Base | None) -> Classify:
         return self._classify
@@ -49,6 +51,8 @@ class NearestMean(Method):
         variance = (within + support.var(1).mean(1) / 2) / (count - ways + 1)
         squares = torch.cdist(episodes.query.double(), means).square()
         logits = -squares / variance.clamp_min(1e-60)[:, None, None] / 2
+        if self.shares == "like-examples":
+            logits += (episodes.shots / episodes.shots.mean(1, keepdim=True)).log().mT
         if self.open_set:
             outside = torch.full_like(logits[:, :, :1], -stats.chi2.ppf(_INSIDE, dim) / 2)
             logits = torch.cat([logits, outside], 2)

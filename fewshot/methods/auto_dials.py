@@ -55,7 +55,7 @@ def of_state(
     step: int, memberships: Float[Tensor, "episode way query"], surplus: Tensor
 ) -> Float[Tensor, "episode fact"]:
     """`surplus` is the log of each class's examples, less the mean of those."""
-    _, ways, queries = memberships.shape
+    (_, ways, queries), surplus = memberships.shape, surplus[:, :, 0]
     # One more query of even shares keeps a handful from looking lopsided.
     shares = (memberships.sum(2) + 1 / ways) / (queries + 1)
     divergence = (shares * (shares * ways).log()).sum(1)
@@ -63,9 +63,29 @@ def of_state(
         torch.full_like(divergence, step / (step + 3)),
         (divergence.clamp_min(0) / 0.1 + 0.05).log(),
         4 * (memberships.amax(1).mean(1) - 0.6),
-        3 * (shares * surplus[:, :, 0]).sum(1).tanh(),
+        3 * ((shares * surplus).sum(1) / ((surplus.softmax(1) * surplus).sum(1) + 0.05)).tanh(),
     ]
     return torch.stack(facts, 1)
 
 
-TABLE = torch.zeros(len(Dials._fields), len(FACTS))
+# From `python -m reports.fit_auto`, on validation classes. The columns are the FACTS.
+# fmt: off
+TABLE = torch.tensor([
+    [ 0.11, -0.45,  0.51,  0.37,  0.11,  0.00,  0.00,  0.00,  0.00],  # centring
+    [-1.74,  0.64, -0.63, -0.63, -0.42,  0.00,  0.00,  0.00,  0.00],  # ridge
+    [-1.19, -0.16, -0.27, -0.39,  0.52,  0.00,  0.00,  0.00,  0.00],  # smoothing
+    [ 1.16, -0.11,  0.07,  0.24,  0.10,  0.00,  0.00,  0.00,  0.00],  # sharpness
+    [ 1.00,  0.06,  0.12,  0.09,  0.03, -0.06, -0.06,  0.09,  0.01],  # temperature
+    [-1.52, -0.18,  0.09,  0.18,  0.06,  0.06, -0.18, -0.23, -0.11],  # length_penalty
+    [-1.66,  0.19, -0.03,  0.17, -0.09, -0.32, -0.61,  0.26, -0.06],  # doubt
+    [-0.46,  0.27, -0.05,  0.05, -0.05,  0.21, -0.19,  0.16,  0.15],  # weight
+    [-1.88, -0.07, -0.02,  0.04,  0.18, -0.13,  0.00, -0.14, -0.36],  # rate
+    [-0.04, -0.08, -0.20, -0.36,  0.08, -0.37, -0.56,  0.15,  0.08],  # pseudo_count
+    [-0.03, -0.11,  0.05, -0.08,  0.07,  0.20,  0.32, -0.30, -0.21],  # trust
+    [-1.36, -0.07, -0.20,  0.49, -0.28, -0.30, -0.95,  0.74,  0.05],  # evening
+    [-1.86, -0.31, -0.03, -0.03,  0.11, -0.04, -0.39, -0.09,  0.38],  # like_examples
+    [-0.27,  0.00,  0.05,  0.02,  0.02,  0.02, -0.05,  0.11,  0.06],  # confidence
+    [ 0.13, -0.01,  0.05,  0.10,  0.00,  0.21,  0.01,  0.03,  0.04],  # outside
+    [ 0.66, -0.30, -0.05, -0.21, -0.07,  0.08, -0.06,  0.08, -0.08],  # outside_slope
+])
+# fmt: on

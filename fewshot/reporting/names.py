@@ -51,7 +51,7 @@ def protocol_name(row: Mapping[str, Any], parts: Sequence[str]) -> str:
     if queries.startswith("dirichlet:"):
         queries = f"Dirichlet({queries.partition(':')[2]})"
     else:
-        queries = "queries like shots" if queries == "like-shots" else f"{queries} queries"
+        queries = "queries like shots" if queries.startswith("like-shots") else f"{queries} queries"
     texts = {
         "ways": f"{row['ways'] or 'all'}-way",
         "shots": {"": f"{shots}-shot", "random": f"{shots} shots"}.get(kind, f"tail of {shots}"),

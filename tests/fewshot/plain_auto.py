@@ -60,6 +60,7 @@ def auto(support, labels, query, base, steps=8):
         r = r + c.rate / (1 + c.rate) * (s.softmax(1) - r)
         shares = (p.sum(0) + 1 / ways) / (m + 1)
         uneven = (10 * shares @ (ways * shares).log() + 0.05).log()
-        sure, agree = 4 * (p.amax(1).mean() - 0.6), 3 * (shares @ surplus).tanh()
+        agree = 3 * (shares @ surplus / (y.mean(0) @ surplus + 0.05)).tanh()
+        sure = 4 * (p.amax(1).mean() - 0.6)
         c = dials(step / (step + 3), uneven, sure, agree)
     return result
