@@ -77,7 +77,7 @@ class Contender:
         """The options that tuning would choose."""
         variants = self.variants()
         chosen = {name for each in variants for name in each.pinned} - self.pinned
-        return sorted(chosen if len(variants) > 1 else self.learnable())
+        return sorted([*(chosen if len(variants) > 1 else ()), *self.learnable()])
 
     def learnable(self) -> list[str]:
         """The options that the method learns together on validation episodes, unless one is set."""

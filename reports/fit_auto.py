@@ -21,7 +21,7 @@ from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening, unit_coordinates
 from gaussianize import InputError
 
-START = Dials(0.5, 0.4, 0.5, 2, 2.4, 0.33, 0.2, 0.7, 0.2, 1.5, 0.7, 0.5, 0.2, 1, 1, 2.5)
+START = Dials(0.5, 0.4, 0.5, 2, 2.4, 0.33, 0.2, 0.7, 0.2, 1.5, 1, 0.3, 0.1, 1, 1, 2.5)
 POINTS_A_BATCH, MOST_POINTS, BATCHES_A_STEP = 400, 700, 10
 
 

@@ -10,7 +10,7 @@ from fewshot.evaluation.accuracy import measure
 from fewshot.evaluation.protocols import Protocol, Tasks
 from fewshot.evaluation.splits import Splits
 from fewshot.evaluation.statistics import half_interval
-from fewshot.evaluation.tuning import Tuner
+from fewshot.evaluation.tuning import MOST_VALIDATION_EPISODES, Tuner
 from fewshot.feature_transforms import BEST_ON_VAL, MOST_NORMAL, normality
 from gaussianize.transforms.base import NotApplicableError
 
@@ -32,6 +32,7 @@ class Cell:
     """The name of its feature set."""
     place: Mapping[str, Any]
     """Where reports put it. This has no bearing on the result."""
+    tuning_episodes: int = MOST_VALIDATION_EPISODES
 
     @property
     def tunes(self) -> bool:
@@ -112,7 +113,8 @@ def _choose(cell: Cell, splits: Splits) -> _Choice:
             f"{distance:.3f}."
         )
     if splits.val and cell.tunes:
-        start, tuner = time.perf_counter(), Tuner(splits, cell.protocol, cell.episodes, cell.seed)
+        start, episodes = time.perf_counter(), min(cell.episodes, cell.tuning_episodes)
+        tuner = Tuner(splits, cell.protocol, episodes, cell.seed)
         if transform == BEST_ON_VAL:
             transform = tuner.best_transform(contender)
             notes.append(f"{BEST_ON_VAL} chose {transform}, by accuracy on {splits.val.name}.")

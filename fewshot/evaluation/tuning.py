@@ -14,7 +14,7 @@ from gaussianize.transforms import USUAL_TRANSFORMS
 from gaussianize.transforms.base import NotApplicableError
 
 MOST_VALIDATION_EPISODES = 500
-_EPISODES_A_STEP, _MOST_BATCHES = 32, 40
+_EPISODES_A_STEP, _MOST_BATCHES = 16, 40
 
 
 class Tuner:
@@ -24,9 +24,7 @@ class Tuner:
         assert splits.val is not None
         self._splits, self._val = splits, splits.val
         protocol = protocol.for_tuning(self._val)
-        self._tasks = splits.tasks(
-            self._val, protocol, min(episodes, MOST_VALIDATION_EPISODES), seed
-        )
+        self._tasks = splits.tasks(self._val, protocol, episodes, seed)
 
     def best_transform(self, contender: Contender) -> str:
         return max((*USUAL_TRANSFORMS, *BY_CLASS), key=partial(self._accuracy, contender))
@@ -36,7 +34,7 @@ class Tuner:
         variants = contender.variants()
         if contender.learnable():
             with suppress(NotApplicableError):
-                variants.append(self._learned(contender, transform))
+                variants += [self._learned(each, transform) for each in variants]
         scored = [(self._accuracy(each, transform), each) for each in variants]
         accuracy, best = max(scored, key=lambda pair: pair[0])
         return best if accuracy >= 0 else None

@@ -33,7 +33,7 @@ class CellCache:
         settings = [
             [self._versions, self._source_hash(type(contender.method))],
             [fingerprints["novel"], fingerprints.get("base")],
-            [fingerprints["val"], contender.tunable()] if tuning else None,
+            [fingerprints["val"], contender.tunable(), cell.tuning_episodes] if tuning else None,
             [type(contender.method).__qualname__, contender.options(), cell.transform],
             [asdict(cell.protocol), cell.episodes, cell.seed, cell.disjoint, cell.normality],
         ]

@@ -109,7 +109,7 @@ def _cells(
     if table.against and table.against not in (*swept, *AXES):
         raise unknown_name("value of against", table.against, [*swept, *AXES])
     axes: list[list[Any]] = [table.ways, table.shots, table.queries, table.seed]
-    axes += (extras := [table.present, table.unlabelled, table.outliers])
+    axes += [table.present, table.unlabelled, table.outliers]
     variants = sum(
         math.prod(map(len, _sweeps(entry).values())) * max(len(_transforms(entry, table)), 1)
         for entry in entries.values()
@@ -132,7 +132,10 @@ def _cells(
         table.episodes,
         table.disjoint,
         table.against,
-        *extras,
+        present=table.present,
+        unlabelled=table.unlabelled,
+        outliers=table.outliers,
+        tuning_episodes=table.tuning_episodes,
     )
     try:
         return list(grid.cells(features, roles))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from fewshot.evaluation.tuning import MOST_VALIDATION_EPISODES
 from gaussianize.plumbing.errors import InputError, unknown_name
 
 
@@ -92,6 +93,7 @@ class GridTable(_Table):
     unlabelled: Wholes = Field([0])
     outliers: Wholes = Field([0])
     episodes: Whole = 1000
+    tuning_episodes: Whole = MOST_VALIDATION_EPISODES
     seed: Wholes = Field([0])
     disjoint: Flag = False
     tune: Flag = True

@@ -9,6 +9,7 @@ from fewshot.contenders import Contender
 from fewshot.data.features import Features
 from fewshot.evaluation.cells import Cell
 from fewshot.evaluation.protocols import Protocol
+from fewshot.evaluation.tuning import MOST_VALIDATION_EPISODES
 from fewshot.feature_transforms import require_transform
 from gaussianize.plumbing.errors import require_whole
 
@@ -45,6 +46,7 @@ class Grid:
     present: Sequence[int] = (0,)
     unlabelled: Sequence[int] = (0,)
     outliers: Sequence[int] = (0,)
+    tuning_episodes: int = MOST_VALIDATION_EPISODES
 
     def protocols(self) -> list[Protocol]:
         shapes = product(
@@ -55,6 +57,7 @@ class Grid:
     def cells(self, features: str, roles: Collection[str]) -> Iterator[Cell]:
         """On the feature set of this name, which has splits in these roles."""
         require_whole("episodes", self.episodes, 1)
+        require_whole("tuning_episodes", self.tuning_episodes, 1)
         for seed in self.seeds:
             require_whole("seed", seed, 0)
         protocols, seeds = self.protocols(), sorted(set(self.seeds))
@@ -72,6 +75,7 @@ class Grid:
                     normality=self.against == "normality",
                     features=features,
                     place=place,
+                    tuning_episodes=self.tuning_episodes,
                 )
 
 

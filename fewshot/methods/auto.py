@@ -83,11 +83,9 @@ class Auto(Method):
         sizes = one_hot.sum(2, keepdim=True)
         surplus = sizes.log() - sizes.log().mean(1, keepdim=True)
         typical = points[:, :shaping].mean(1, keepdim=True) @ query.mT / spread
-        members = plain = query.new_zeros(len(query), ways, query.shape[1])
+        members = query.new_zeros(len(query), ways, query.shape[1])
         offsets = torch.zeros_like(sizes)
         for step in range(1 + self.steps * self.together):
-            if step:
-                dials = Dials.of(table, shape, of_state(step, plain, surplus))
             # Each query is left out of the centres that judge it, or it would vouch for itself.
             own = dials.weight * members
             sums = labelled + own @ query
@@ -96,20 +94,33 @@ class Auto(Method):
             weights = sizes + own.sum(2, keepdim=True) - own
             fits = (products - dials.length_penalty * squares / weights) / weights
             logits = dials.temperature / spread * fits + dials.doubt / weights
-            plain = logits.softmax(1)
             if self.assumes_balance and self.together:
                 offsets = balancing_offsets(logits, offsets)
-                logits = logits + offsets
-            elif self.shares == "like-examples":
-                logits = logits + surplus
-            elif self.together and not self.assumes_balance:
-                logits = logits + _log_prior(members, plain, surplus, dials)
+            elif self.together:
+                offsets = _nearer_to_balance(logits, offsets)
+            facts = of_state(step, logits, offsets, surplus) if self.together else None
+            dials = Dials.of(table, shape, facts)
+            logits = logits + self._log_prior(members, offsets, surplus, dials)
             if self.open_set:
                 logits = torch.cat([logits, dials.outside + dials.outside_slope * typical], 1)
             members = members + dials.rate / (1 + dials.rate) * (
                 logits.softmax(1)[:, :ways] - members
             )
         return logits * dials.confidence
+
+    def _log_prior(self, members: Logits, offsets: Tensor, surplus: Tensor, dials: Dials) -> Tensor:
+        """A blend of three beliefs: even shares, the examples' shares, and the other queries'."""
+        if self.assumes_balance:
+            return offsets
+        if self.shares == "like-examples":
+            return surplus
+        if not self.together:
+            return torch.zeros_like(surplus)
+        counts = members.sum(2, keepdim=True)
+        others = (counts - members).clamp_min(0) + dials.pseudo_count
+        found = dials.trust * (others / (counts.mean(1, keepdim=True) + dials.pseudo_count)).log()
+        even, alike = dials.even * offsets, dials.like_examples * surplus
+        return (even + alike + found) / (dials.even + dials.like_examples + 1)
 
 
 @dataclass(frozen=True)
@@ -153,15 +164,10 @@ def _spread(points: Points) -> Float[Tensor, "episode 1 1"]:
     return ((square - mean**2).clamp_min(0) + 0.1 / (pairs + 10) + 1e-5).sqrt()[:, None, None]
 
 
-def _log_prior(members: Logits, plain: Logits, surplus: Tensor, dials: Dials) -> Logits:
-    """Towards the other queries' shares, back towards even ones, and towards the examples'."""
-
-    def log_shares(of: Logits) -> Logits:
-        counts = of.sum(2, keepdim=True)
-        others = (counts - of).clamp_min(0)
-        return (
-            (dials.pseudo_count + others) / (dials.pseudo_count + counts.mean(1, keepdim=True))
-        ).log()
-
-    towards = dials.trust * log_shares(members) - dials.evening * log_shares(plain)
-    return towards + dials.like_examples * surplus
+def _nearer_to_balance(logits: Logits, offsets: Tensor) -> Float[Tensor, "episode way 1"]:
+    """Two of Sinkhorn's steps. One more query in each class keeps the offsets finite."""
+    mean = logits.shape[2] / logits.shape[1]
+    for _ in range(2):
+        counts = (logits + offsets).softmax(1).sum(2, keepdim=True)
+        offsets = offsets - ((counts + 1) / (mean + 1)).log()
+    return offsets - offsets.mean(1, keepdim=True)

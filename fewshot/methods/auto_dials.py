@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-FACTS = ("1", "base", "shots", "ways", "crowd", "progress", "uneven", "sure", "agree")
+FACTS = ("1", "base", "shots", "ways", "crowd", "progress", "strain", "sure", "agree")
 
 
 class Dials(NamedTuple):
@@ -26,8 +26,9 @@ class Dials(NamedTuple):
     """The odds of the share of the way that memberships move in a step."""
     pseudo_count: Tensor
     trust: Tensor
-    evening: Tensor
+    even: Tensor
     like_examples: Tensor
+    """These two are the odds of such shares, against those that the queries show."""
     confidence: Tensor
     outside: Tensor
     outside_slope: Tensor
@@ -52,18 +53,23 @@ def of_shape(has_base: bool, ways: int, supports: int, queries: int) -> list[flo
 
 
 def of_state(
-    step: int, memberships: Float[Tensor, "episode way query"], surplus: Tensor
+    step: int, logits: Float[Tensor, "episode way query"], offsets: Tensor, surplus: Tensor
 ) -> Float[Tensor, "episode fact"]:
-    """`surplus` is the log of each class's examples, less the mean of those."""
-    (_, ways, queries), surplus = memberships.shape, surplus[:, :, 0]
-    # One more query of even shares keeps a handful from looking lopsided.
-    shares = (memberships.sum(2) + 1 / ways) / (queries + 1)
-    divergence = (shares * (shares * ways).log()).sum(1)
+    """The `offsets` would balance the classes. `surplus` is the log of each one's examples.
+
+    Both have a mean of zero.
+    """
+    memberships, surplus = logits.softmax(1), surplus[:, :, 0]
+    # The log-likelihood that a query loses, on average, if the classes have to be even.
+    strain = (logits.logsumexp(1) - (logits + offsets).logsumexp(1)).mean(1)
+    agreement = (memberships.mean(2) * surplus).sum(1) / (
+        (surplus.softmax(1) * surplus).sum(1) + 0.05
+    )
     facts = [
-        torch.full_like(divergence, step / (step + 3)),
-        (divergence.clamp_min(0) / 0.1 + 0.05).log(),
+        torch.full_like(strain, step / (step + 3)),
+        (strain.clamp_min(0) / 0.2 + 0.05).log(),
         4 * (memberships.amax(1).mean(1) - 0.6),
-        3 * ((shares * surplus).sum(1) / ((surplus.softmax(1) * surplus).sum(1) + 0.05)).tanh(),
+        3 * agreement.tanh(),
     ]
     return torch.stack(facts, 1)
 
@@ -71,21 +77,21 @@ def of_state(
 # From `python -m reports.fit_auto`, on validation classes. The columns are the FACTS.
 # fmt: off
 TABLE = torch.tensor([
-    [ 0.11, -0.45,  0.51,  0.37,  0.11,  0.00,  0.00,  0.00,  0.00],  # centring
-    [-1.74,  0.64, -0.63, -0.63, -0.42,  0.00,  0.00,  0.00,  0.00],  # ridge
-    [-1.19, -0.16, -0.27, -0.39,  0.52,  0.00,  0.00,  0.00,  0.00],  # smoothing
-    [ 1.16, -0.11,  0.07,  0.24,  0.10,  0.00,  0.00,  0.00,  0.00],  # sharpness
-    [ 1.00,  0.06,  0.12,  0.09,  0.03, -0.06, -0.06,  0.09,  0.01],  # temperature
-    [-1.52, -0.18,  0.09,  0.18,  0.06,  0.06, -0.18, -0.23, -0.11],  # length_penalty
-    [-1.66,  0.19, -0.03,  0.17, -0.09, -0.32, -0.61,  0.26, -0.06],  # doubt
-    [-0.46,  0.27, -0.05,  0.05, -0.05,  0.21, -0.19,  0.16,  0.15],  # weight
-    [-1.88, -0.07, -0.02,  0.04,  0.18, -0.13,  0.00, -0.14, -0.36],  # rate
-    [-0.04, -0.08, -0.20, -0.36,  0.08, -0.37, -0.56,  0.15,  0.08],  # pseudo_count
-    [-0.03, -0.11,  0.05, -0.08,  0.07,  0.20,  0.32, -0.30, -0.21],  # trust
-    [-1.36, -0.07, -0.20,  0.49, -0.28, -0.30, -0.95,  0.74,  0.05],  # evening
-    [-1.86, -0.31, -0.03, -0.03,  0.11, -0.04, -0.39, -0.09,  0.38],  # like_examples
-    [-0.27,  0.00,  0.05,  0.02,  0.02,  0.02, -0.05,  0.11,  0.06],  # confidence
-    [ 0.13, -0.01,  0.05,  0.10,  0.00,  0.21,  0.01,  0.03,  0.04],  # outside
-    [ 0.66, -0.30, -0.05, -0.21, -0.07,  0.08, -0.06,  0.08, -0.08],  # outside_slope
+    [ 0.90, -1.12,  0.54,  0.40,  0.36,  0.00,  0.00,  0.00,  0.00],  # centring
+    [-1.64,  0.52, -0.65, -0.73, -0.45,  0.00,  0.00,  0.00,  0.00],  # ridge
+    [-1.41, -0.16,  0.01, -0.20,  0.78,  0.00,  0.00,  0.00,  0.00],  # smoothing
+    [ 1.47, -0.24, -0.24,  0.07, -0.25,  0.00,  0.00,  0.00,  0.00],  # sharpness
+    [ 0.99,  0.04,  0.07,  0.07,  0.01, -0.02, -0.05,  0.12, -0.07],  # temperature
+    [-1.87, -0.17,  0.07,  0.11,  0.20,  0.81, -0.13, -0.01, -0.06],  # length_penalty
+    [-1.56,  0.17,  0.76,  0.81,  0.40, -1.54, -0.88,  0.28, -0.16],  # doubt
+    [-0.44,  0.19, -0.04,  0.05, -0.27,  0.60, -0.19,  0.17,  0.50],  # weight
+    [-2.08, -0.13,  0.01, -0.07,  0.32, -0.22,  0.04, -0.15, -0.93],  # rate
+    [-0.36, -0.18, -0.14, -0.50,  0.06, -0.47, -1.08,  0.25,  1.07],  # pseudo_count
+    [-0.04, -0.01,  0.06, -0.13,  0.17,  0.16,  0.43, -0.47,  0.00],  # trust
+    [-1.82,  0.01, -0.13,  0.39, -0.67, -0.13, -1.12,  0.75,  0.35],  # evening
+    [-2.07, -0.35, -0.07,  0.02, -0.10,  0.27, -0.45, -0.02,  1.16],  # like_examples
+    [-0.38,  0.00,  0.15,  0.03, -0.01,  0.02, -0.04,  0.18,  0.11],  # confidence
+    [ 0.23,  0.08, -0.15, -0.07, -0.02,  0.37,  0.20, -0.04, -0.48],  # outside
+    [ 0.70, -1.15,  0.06,  0.01,  0.06,  0.08, -0.02, -0.06, -0.77],  # outside_slope
 ])
 # fmt: on

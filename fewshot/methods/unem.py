@@ -10,7 +10,7 @@ the shares and the centres w_k to their means.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -19,11 +19,11 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from fewshot.episodes import Classify, Episodes
-from fewshot.methods.base import Base, Method
+from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Positive
 from fewshot.methods.paddle import soft_labels
 from fewshot.methods.simpleshot import SimpleShot
-from fewshot.solvers.geometry import TINY, principal_coordinates
+from fewshot.solvers.geometry import TINY, principal_coordinates, unit
 from gaussianize.plumbing.errors import InputError
 
 _STEPS, _UPDATES = 10, 100
@@ -34,6 +34,7 @@ _USUAL_SQUARED_LENGTH = 30
 class Unem(Method):
     paper = "Zhou et al. 2025"
     transductive = True
+    grid: ClassVar[SearchSpace] = {"normalize": (False, True)}
     _learns = ("scale", "lambdas", "temperatures")
 
     scale: Positive | None = None
@@ -41,6 +42,8 @@ class Unem(Method):
     lambdas: Sequence[float] = (1.31,) * _STEPS
     temperatures: Sequence[float] = (2.31,) * _STEPS
     """One for each step, like `lambdas`. The defaults are where the authors' learning starts."""
+    normalize: bool = False
+    """Whether the centred points are scaled to one length, which the authors do not do."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,7 +62,7 @@ class Unem(Method):
 
     def prepare(self, base: Base | None) -> Classify:
         def classify(episodes: Episodes) -> Tensor:
-            points = _centred(episodes)
+            points = self._centred(episodes)
             points *= self.scale or _usual_scale(points)
             return _unrolled(points, episodes.one_hot, self.lambdas, self.temperatures).mT
 
@@ -69,7 +72,9 @@ class Unem(Method):
         self, batches: Sequence[tuple[Episodes, Int[Tensor, "episode query"]]]
     ) -> dict[str, Any]:
         """By Adam on the authors' loss. A query whose label is negative does not count."""
-        tasks = [(principal_coordinates(_centred(e)), e.one_hot, truth) for e, truth in batches]
+        tasks = [
+            (principal_coordinates(self._centred(e)), e.one_hot, truth) for e, truth in batches
+        ]
         start = _usual_scale(tasks[0][0]).mean()
         raw = start.new_ones(1 + 2 * _STEPS).requires_grad_()
 
@@ -91,10 +96,10 @@ class Unem(Method):
         learned = [tuple(float(f"{x:.3g}") for x in each.tolist()) for each in constants()]
         return dict(zip(self._learns, [*learned[0], *learned[1:]], strict=True))
 
-
-def _centred(episodes: Episodes) -> Float[Tensor, "episode point dim"]:
-    points = episodes.points()
-    return points - points.mean(1, keepdim=True)
+    def _centred(self, episodes: Episodes) -> Float[Tensor, "episode point dim"]:
+        points = episodes.points()
+        points -= points.mean(1, keepdim=True)
+        return unit(points) if self.normalize else points
 
 
 def _usual_scale(points: Tensor) -> Float[Tensor, "episode 1 1"]:

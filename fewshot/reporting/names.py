@@ -60,7 +60,7 @@ def protocol_name(row: Mapping[str, Any], parts: Sequence[str]) -> str:
     said = [
         texts.get(part) or f"{row[part]} {part}" for part in parts if part in texts or row[part]
     ]
-    return re.sub("(?<=-way),", "", ", ".join(said))
+    return re.sub(r"(?<=-way),(?= \S+-shot)", "", ", ".join(said))
 
 
 def without_paths(text: str) -> str:

@@ -1,15 +1,19 @@
 """The table of `fewshot eval`, as people read it."""
 
+import re
+
 import pandas as pd
 
 from fewshot.evaluation.protocols import EXTRAS
 from gaussianize.plumbing.printing import View, cell_text
 
+_LIST = re.compile(r"(?<==)\([^()]{30,}\)")
+
 
 def accuracy_view(table: pd.DataFrame) -> View:
     rows = table.to_dict("records")
     cells = {
-        "method": [with_detail(row["method"], row["options"]) for row in rows],
+        "method": [with_detail(row["method"], _LIST.sub("(...)", row["options"])) for row in rows],
         "transform": [with_detail(row["transform"], row["transform_chosen_by"]) for row in rows],
         **{
             name: [str(row[name]) for row in rows]
