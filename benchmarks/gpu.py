@@ -32,6 +32,7 @@ MINI_IMAGENET_BASE = 38_400
 def check_methods(novel, base, device, small):
     header("Method", "Accuracy on the CPU", f"On {device}")
     settings = {"base": base, "methods": "all", "shots": 1, "episodes": 2 if small else 20}
+    settings["options"] = {"am": {"steps": 50}}
     here, there = (evaluate(novel, device=each, **settings) for each in ("cpu", device))
     for name, first, second in zip(
         here["method"], here["accuracy"], there["accuracy"], strict=True
@@ -99,7 +100,9 @@ def main(arguments=None):
         checks |= check_training(folder, device, small)
         checks |= check_extraction(folder, device, small)
         # The plain versions of these four would take most of the ten minutes.
-        quick = [name for name in METHODS if name not in ("gs", "dc", "alpha-tim", "finetune")]
+        quick = [
+            name for name in METHODS if name not in ("gs", "dc", "am", "alpha-tim", "finetune")
+        ]
         methods.main(
             [*files, "--device", device, "--methods", "protonet" if small else ",".join(quick)]
         )

@@ -46,8 +46,10 @@ def main():
             "--episodes",
             episodes,
         )
-    others = ",".join(name for name in METHODS if name != "dc")
-    measure("All methods but `dc`, 1 and 5 shots, 1,000 episodes", *files, "--methods", others)
+    others = ",".join(name for name in METHODS if name not in ("dc", "am"))
+    measure(
+        "All methods but `dc` and `am`, 1 and 5 shots, 1,000 episodes", *files, "--methods", others
+    )
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "large.npz")
         in_own_process(TIERED_SIZE.format(path=path))

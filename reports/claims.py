@@ -1,6 +1,6 @@
-"""The page of the papers' claims, each with its paired measurement and a verdict by one rule.
+"""The pages of the papers' claims, each with its paired measurement and a verdict by one rule.
 
-python -m reports.claims RESULTS -o FOLDER
+python -m reports.claims papers|rivals RESULTS -o FOLDER
 """
 
 import argparse
@@ -34,7 +34,15 @@ states lies above every interval. Otherwise it **{UNCLEAR}**. The rule is strict
 the count beside each verdict: a claim can fail in one setting and be true in the rest.
 
 These are not the papers' features, so a verdict speaks for these alone. TP-VAE is our reading of a
-paper that has no code, and TIM is `tim-adm` unless it says otherwise.
+paper that has no code. The claims that rank it against other methods are
+[on a page of their own](claims-rivals.md), where every method is tuned.
+"""
+RIVALS = """\
+# Which rankings hold
+
+`make reports` writes this page from the results in [rivals/](rivals), by the rule of
+[the other claims](claims.md). Every method, TP-VAE included, is tuned on 60 validation episodes for
+each cell. TIM is `tim-adm` unless it says otherwise.
 """
 
 
@@ -59,7 +67,12 @@ def verdict(compared, gain):
     return HOLDS if (verdicts == "better").mean() > 0.5 else UNCLEAR
 
 
-def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
+def difference_text(compared):
+    mark = "† " * (compared["verdict"] in ("better", "worse"))
+    return mark + interval_text(compared["difference"], compared["difference_ci95"], "+.2f")
+
+
+def judged(grids, text, grid, winner, loser, by=("shots",), gain=0, folder="papers"):
     rows = grids[grid].pooled
     winners, losers = (rows[rows[list(w)].eq(pd.Series(w)).all(axis=1)] for w in (winner, loser))
     pairs = winners.merge(losers, on=["features", *by], suffixes=("", "_loser"))
@@ -68,11 +81,7 @@ def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
     compared = pd.DataFrame(
         paired_comparisons(list(pairs["per_episode"] - pairs["per_episode_loser"]))
     )
-    pairs["text"] = [
-        "† " * (each.verdict in ("better", "worse"))
-        + interval_text(each.difference, each.difference_ci95, "+.2f")
-        for each in compared.itertuples()
-    ]
+    pairs["text"] = list(map(difference_text, compared.to_dict("records")))
     pairs["column"] = [
         " ".join(
             f"{row['x']:g} draws" if key == "point" else COLUMN_NAMES[key].format(row[key])
@@ -82,7 +91,7 @@ def judged(grids, text, grid, winner, loser, by=("shots",), gain=0):
     ]
     columns = {name: list(own["text"]) for name, own in pairs.groupby("column", sort=False)}
     view = View({"features": list(pairs["features"].unique()), **columns}, list(columns), [])
-    body = f"{laid_out(view, 'markdown')}\n\nFrom [{grid}](papers/{grid}.md)."
+    body = f"{laid_out(view, 'markdown')}\n\nFrom [{grid}]({folder}/{grid}.md)."
     signs = compared["verdict"].map({"better": 1, "worse": -1})
     return Finding(verdict(compared, gain), body, tally(signs))
 
@@ -154,37 +163,71 @@ def convergence(grid):
     )
 
 
+def transforms(grid):
+    """Each transform's paired gain over none, for each method."""
+    parts = [
+        "## Which gaussianization helps which method",
+        "Gains over no transform, at 5 ways and 1 shot with `dirichlet:2` queries. From "
+        "[transforms](rivals/transforms.md).",
+    ]
+    for name, rows in grid.pooled.groupby("features", sort=False):
+        episodes = rows.set_index(["asked", "method"])["per_episode"]
+        methods, (_, *others) = rows["method"].unique(), rows["asked"].unique()
+        cells = {"none (accuracy)": [f"{episodes['none', m].mean():.2f}" for m in methods]}
+        for transform in others:
+            gains = paired_comparisons(
+                [episodes[transform, m] - episodes["none", m] for m in methods]
+            )
+            cells[transform] = list(map(difference_text, gains))
+        view = View({"method": list(methods), **cells}, list(cells), [])
+        parts += [f"### {name}", laid_out(view, "markdown")]
+    return parts
+
+
+def page(introduction, grid, sections, closing=()):
+    described = [
+        " ".join([f"- `{name}`: {grid.data[name].title}.", *grid.data[name].notes])
+        for name in grid.pooled["features"].unique()
+    ]
+    parts = [introduction, "\n".join(described)]
+    for heading, findings in sections.items():
+        lines = ["| Claim | Verdict | Clear differences |", "|---|---|---|"]
+        lines += [f"| {text} | {each.verdict} | {each.tally} |" for text, each in findings.items()]
+        parts += [f"## {heading}", "\n".join(lines)]
+    parts.append("## The measurements")
+    for findings in sections.values():
+        for text, (outcome, body, _) in findings.items():
+            parts += [f"**{text}** Verdict: {outcome}.", body]
+    return "\n\n".join(part.strip() for part in [*parts, *closing]) + "\n"
+
+
+def write_papers(grids, claims, folder):
+    table, opening = table_1(claims["table-1"])
+    write_text(folder / "papers" / "ganatra-table-1.md", table)
+    ganatra, yang = ({c["text"]: judged(grids, **c) for c in claims[paper]} for paper in PAPERS)
+    ganatra["More normal features are more accurate."] = normality(grids["normality"])
+    yang["It has converged by 1,000 steps."] = convergence(grids["yang-figure-2"])
+    sections = dict(zip(PAPERS.values(), (opening | ganatra, yang), strict=True))
+    write_text(folder / "claims.md", page(INTRODUCTION, grids["yang-table-6"], sections))
+
+
+def write_rivals(grids, claims, folder):
+    findings = {c["text"]: judged(grids, **c, folder="rivals") for c in claims["rivals"]}
+    closing = [*transforms(grids["transforms"]), claims["transforms"]["reading"]]
+    text = page(RIVALS, grids["transforms"], {PAPERS["yang"]: findings}, closing)
+    write_text(folder / "claims-rivals.md", text)
+
+
 def main(arguments=None):
+    writers = {"papers": write_papers, "rivals": write_rivals}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=writers)
     parser.add_argument("results", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
     given = parser.parse_args(arguments)
     grids = {grid.name: grid for grid in read_results(given.results)[1]}
     claims = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    page, opening = table_1(claims["table-1"])
-    write_text(given.output / "papers" / "ganatra-table-1.md", page)
-
-    ganatra, yang = ({c["text"]: judged(grids, **c) for c in claims[paper]} for paper in PAPERS)
-    ganatra = (
-        opening
-        | ganatra
-        | {"More normal features are more accurate.": normality(grids["normality"])}
-    )
-    yang["It has converged by 1,000 steps."] = convergence(grids["yang-figure-2"])
-    some = grids["yang-tables-1-2"]
-    described = [
-        " ".join([f"- `{name}`: {some.data[name].title}.", *some.data[name].notes])
-        for name in some.pooled["features"].unique()
-    ]
-    parts = [INTRODUCTION, "\n".join(described)]
-    for paper, findings in zip(PAPERS.values(), (ganatra, yang), strict=True):
-        lines = ["| Claim | Verdict | Clear differences |", "|---|---|---|"]
-        lines += [f"| {text} | {each.verdict} | {each.tally} |" for text, each in findings.items()]
-        parts += [f"## {paper}", "\n".join(lines)]
-    parts.append("## The measurements")
-    for text, (outcome, body, _) in (ganatra | yang).items():
-        parts += [f"**{text}** Verdict: {outcome}.", body]
-    write_text(given.output / "claims.md", "\n\n".join(part.strip() for part in parts) + "\n")
+    writers[given.experiment](grids, claims, given.output)
 
 
 if __name__ == "__main__":

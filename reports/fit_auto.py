@@ -75,14 +75,14 @@ def batch_loss(table, random, val, whitening):
     return surprise.mean() + 3 * errors.mean()
 
 
-def fitted(domains, steps, sparsity, table=None):
+def fitted(domains, steps, sparsity, table=None, first_rate=0.06):
     if table is None:
         table = torch.zeros(len(START), len(FACTS))
         table[:, 0] = torch.tensor(START).log()
     torch.set_flush_denormal(True)
     random, optimiser = np.random.default_rng(0), torch.optim.Adam([table.requires_grad_()])
     for step in range(steps):
-        rate = optimiser.param_groups[0]["lr"] = 0.06 * min(1, 1.3 * (1 - step / steps))
+        rate = optimiser.param_groups[0]["lr"] = first_rate * min(1, 1.3 * (1 - step / steps))
         optimiser.zero_grad()
         for batch in range(BATCHES_A_STEP):
             domain = domains[(step + batch) % len(domains)]

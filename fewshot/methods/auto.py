@@ -36,7 +36,7 @@ class Auto(Method):
     gives_logits = True
     open_set: ClassVar[bool] = False
 
-    steps: Count = 8
+    steps: Count = 16
     balanced: bool = False
     """The same as even `shares`."""
     together: bool = True

@@ -29,7 +29,7 @@ def spread(z):
     return (cosines.var(correction=0) + 0.1 / (len(cosines) + 10) + 1e-5).sqrt()
 
 
-def auto(support, labels, query, base, steps=8):
+def auto(support, labels, query, base, steps=16):
     y = one_hot(labels).to(support.dtype)
     (n, ways), m = y.shape, len(query)
     shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16)]
@@ -46,21 +46,24 @@ def auto(support, labels, query, base, steps=8):
     z = normalize(z + c.smoothing * likeness.softmax(1) @ z)
 
     support, query, surplus = z[:n], z[n:], y.sum(0).log() - y.sum(0).log().mean()
-    r = query.new_zeros(m, ways)
-    for step in range(1, steps + 2):
+    r, offsets = query.new_zeros(m, ways), query.new_zeros(ways)
+    for step in range(steps + 1):
         sums = y.T @ support + c.weight * (r.T @ query - r[:, :, None] * query[:, None])
         sizes = y.sum(0) + c.weight * (r.sum(0) - r)
         centres = sums / sizes[:, :, None]
         fits = (centres * (query[:, None] - c.length_penalty * centres)).sum(2)
         s = c.temperature / spread(z) * fits + c.doubt / sizes
-        p = s.softmax(1)
-        s = s + c.like_examples * surplus + c.trust * (c.pseudo_count + r.sum(0) - r).log()
-        s = s - c.evening * (c.pseudo_count + p.sum(0) - p).log()
-        result = c.confidence * s
-        r = r + c.rate / (1 + c.rate) * (s.softmax(1) - r)
-        shares = (p.sum(0) + 1 / ways) / (m + 1)
-        uneven = (10 * shares @ (ways * shares).log() + 0.05).log()
-        agree = 3 * (shares @ surplus / (y.mean(0) @ surplus + 0.05)).tanh()
+        for _ in range(2):
+            offsets = offsets - ((s + offsets).softmax(1).sum(0) + 1).log()
+        offsets, p = offsets - offsets.mean(), s.softmax(1)
+
+        strain = -(p @ offsets.exp()).log().mean()
+        agree = p.mean(0) @ surplus / (y.mean(0) @ surplus + 0.05)
         sure = 4 * (p.amax(1).mean() - 0.6)
-        c = dials(step / (step + 3), uneven, sure, agree)
-    return result
+        c = dials(step / (step + 3), log(5 * max(strain, 0) + 0.05), sure, 3 * agree.tanh())
+        found = c.trust * (c.pseudo_count + r.sum(0) - r).log()
+        s = s + (c.even * offsets + c.like_examples * surplus + found) / (
+            c.even + c.like_examples + 1
+        )
+        r = r + c.rate / (1 + c.rate) * (s.softmax(1) - r)
+    return c.confidence * s

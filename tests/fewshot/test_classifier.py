@@ -17,6 +17,9 @@ from fewshot.methods import METHODS
 from gaussianize import DataWarning, InputError
 from tests.fewshot.synthetic import make_features
 
+BRIEF = {name: {"steps": 30} for name in ("tim-gd", "alpha-tim", "paddle")}
+BRIEF |= {"dc": {"draws": 20}, "am": {"steps": 2}, "proto-lp": {"steps": 10}}
+
 
 def divided(shots=(5, 5, 5, 5), seed=0, size=40):
     """Examples, their labels, the other members of their classes, and those members' labels."""
@@ -36,7 +39,7 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("method", METHODS)
 def test_any_method_labels_uneven_classes_with_text(method, shots):
     x, y, items, truth = divided(shots, size=16)
-    options = {"dc": {"draws": 20}, "tim-gd": {"steps": 20}, "alpha-tim": {"steps": 20}}.get(method)
+    options = BRIEF.get(method)
     model = FewShotClassifier(method, options=options, base=make_features(seed=9)).fit(x, y)
     probabilities = pickle.loads(pickle.dumps(model)).predict_proba(items)
     np.testing.assert_allclose(probabilities.sum(1), 1)
@@ -201,7 +204,7 @@ def test_a_transductive_method_is_sound_on_lone_queries_and_on_few(method, digit
     base = Features(load_digits().data[1200:], load_digits().target[1200:])
     settings = {
         "base": base if METHODS[method].needs_base else None,
-        "options": {"steps": 30} if method in ("tim-gd", "alpha-tim") else None,
+        "options": BRIEF.get(method),
     }
     alone = FewShotClassifier(method, together=False, **settings).fit(x, y)
     assert alone.score(items, truth) >= nearest_mean - 0.05

@@ -164,3 +164,18 @@ def test_a_saved_model_is_not_calibrated_again(fewshot, few, monkeypatch, flags)
     monkeypatch.delattr("fewshot.labelling.calibration.Calibration.fit")
     records = fewshot("predict", "m", "few.npz", "--format", "json", *flags).records
     assert [record["probability"] for record in records] == list(expected["probability"])
+
+
+def test_known_shares_shape_the_labels(fewshot):
+    """The items are noise, so that nothing else does."""
+    random = np.random.default_rng(0)
+    np.savez("few.npz", features=random.normal(size=(22, 30)), labels=["a"] * 20 + ["b"] * 2)
+    np.savez("new.npz", features=random.normal(size=(100, 30)), labels=["?"] * 100)
+    fewshot("fit", "few.npz", "-o", "m")
+
+    def common(shares):
+        records = fewshot("predict", "m", "new.npz", "--shares", shares, "--format", "json").records
+        return sum(each["label"] == "a" for each in records)
+
+    assert 40 <= common("even") <= 60
+    assert common("like-examples") >= 75

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from fewshot import Features, Method, evaluate
 from fewshot.evaluation.protocols import OUTLIER, UNLABELLED, Protocol, draw_tasks
+from fewshot.methods.logistic import Logistic
 from gaussianize import InputError
 
 RANDOM = np.random.default_rng(0)
@@ -105,3 +106,33 @@ def test_a_method_sees_the_pool_and_the_outliers_among_its_queries():
 def test_what_cannot_be_drawn_is_refused(shape, words):
     with pytest.raises(InputError, match=words):
         evaluate(NOVEL, methods="protonet", episodes=2, **shape)
+
+
+def test_unem_learns_on_validation_classes_unless_its_constants_are_set():
+    shape = {"ways": "all", "present": 2, "shots": 1, "episodes": 32}
+    val = Features(NOVEL.features[::-1] * [-1], CODES + 20)
+    fixed = {"unem": {"normalize": True}}
+    before, after = (
+        evaluate(NOVEL, val=v, methods="unem", options=fixed, **shape) for v in (None, val)
+    )
+    assert after["accuracy"][0] > before["accuracy"][0] + 1
+    pinned = {"unem": {"normalize": True, "scale": 2}}
+    table = evaluate(NOVEL, val=val, methods="unem", options=pinned, **shape)
+    assert "lambdas" not in table["options"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "lead"),
+    [
+        ("clinc-minilm", {"ways": "all", "present": 5, "shots": 1}, 5),
+        ("mini-small", {"ways": 12, "shots": "tail:3-60", "queries": "like-shots"}, -1),
+    ],
+)
+def test_auto_in_everyday_cases(shared_data, name, shape, lead):
+    """These are validation classes, so this guards its constants and measures nothing."""
+    rivals = {"simpleshot": "simpleshot", "logistic": Logistic(10, balanced=False)}
+    methods = {"auto": "auto", **rivals}
+    table = evaluate(
+        shared_data / f"features/{name}-val.npz", methods=methods, episodes=20, **shape
+    )
+    assert table["accuracy"][0] > table["accuracy"][1:].max() + lead
