@@ -36,7 +36,8 @@ class Auto(Method):
     gives_logits = True
     open_set: ClassVar[bool] = False
 
-    steps: Count = 16
+    steps: Count = 8
+    """Each updates the memberships twice."""
     balanced: bool = False
     """The same as even `shares`."""
     together: bool = True
@@ -85,7 +86,7 @@ class Auto(Method):
         typical = points[:, :shaping].mean(1, keepdim=True) @ query.mT / spread
         members = query.new_zeros(len(query), ways, query.shape[1])
         offsets = torch.zeros_like(sizes)
-        for step in range(1 + self.steps * self.together):
+        for step in range(1 + 2 * self.steps * self.together):
             # Each query is left out of the centres that judge it, or it would vouch for itself.
             own = dials.weight * members
             sums = labelled + own @ query

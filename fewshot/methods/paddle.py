@@ -29,7 +29,7 @@ class Paddle(Method):
     grid: ClassVar[SearchSpace] = {"lambda_": (1.0, 0.0, 0.3, 3.0)}
 
     lambda_: Weight = 1.0
-    """The authors' lambda over the number of queries."""
+    """The authors' lambda over the number of queries. Short vectors need much less."""
     steps: Several = 100
 
     def for_lone_queries(self) -> Method:

@@ -260,7 +260,15 @@ def _kmeans(support, labels, query, temperature, rounds):
     return r
 
 
-def soft_kmeans(support, labels, query):
+def soft_kmeans(support, labels, query, sparse=False):
+    if sparse:
+        support, query = unit(support - support.mean(0)), unit(query - support.mean(0))
+        w, shares = means(support, labels), 1
+        for _ in range(30):
+            r = shares * (-5 * distances(query, w)).exp()
+            r = r / r.sum(1, keepdim=True)
+            w, shares = weighted_means(r, support, labels, query), r.sum(0) + 0.01
+        return r.log()
     mean = torch.cat([support, query]).mean(0)
     return _kmeans(unit(support - mean), labels, unit(query - mean), 5, 30).log()
 

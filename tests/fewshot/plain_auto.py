@@ -29,7 +29,7 @@ def spread(z):
     return (cosines.var(correction=0) + 0.1 / (len(cosines) + 10) + 1e-5).sqrt()
 
 
-def auto(support, labels, query, base, steps=16):
+def auto(support, labels, query, base, steps=8):
     y = one_hot(labels).to(support.dtype)
     (n, ways), m = y.shape, len(query)
     shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16)]
@@ -47,7 +47,7 @@ def auto(support, labels, query, base, steps=16):
 
     support, query, surplus = z[:n], z[n:], y.sum(0).log() - y.sum(0).log().mean()
     r, offsets = query.new_zeros(m, ways), query.new_zeros(ways)
-    for step in range(steps + 1):
+    for step in range(2 * steps + 1):
         sums = y.T @ support + c.weight * (r.T @ query - r[:, :, None] * query[:, None])
         sizes = y.sum(0) + c.weight * (r.sum(0) - r)
         centres = sums / sizes[:, :, None]

@@ -17,7 +17,9 @@ from fewshot.methods import METHODS
 from gaussianize import DataWarning, InputError
 from tests.fewshot.synthetic import make_features
 
-BRIEF = {name: {"steps": 30} for name in ("tim-gd", "alpha-tim", "paddle")}
+BRIEF = {name: {"steps": 30} for name in ("tim-gd", "alpha-tim")}
+# At its authors' weight, PADDLE puts such short vectors into one or two classes.
+BRIEF |= {"paddle": {"steps": 30, "lambda_": 0}}
 BRIEF |= {"dc": {"draws": 20}, "am": {"steps": 2}, "proto-lp": {"steps": 10}}
 
 

@@ -67,6 +67,7 @@ def test_agrees_with_the_plain_version(name, shape):
         ("tp-vae", {"kl": "sample"}),
         ("tp-vae", {"kl": "sample", "prior": "uniform"}),
         ("finetune", {"head": "cosine"}),
+        ("soft-kmeans", {"sparse": True}),
         ("paddle", {"lambda_": 0}),
         ("unem", {"scale": 0.7, "lambdas": (3, 1), "temperatures": (1, 2)}),
         ("am", {"alpha": 1, "marginal": 10}),
