@@ -41,12 +41,14 @@ def any_protocol(random, classes, class_size):
     if isinstance(shots, str) and random.random() < 0.45:
         return Protocol(ways, shots, (max(count // 3, 1) if room < 50 else count,), like_shots=True)
     kinds = ["even", "dirichlet", "few present", "few queries", "outliers"]
-    match random.choice(kinds, p=[0.32, 0.26, 0.21, 0.13, 0.08]):
+    match random.choice(kinds, p=[0.3, 0.24, 0.28, 0.11, 0.07]):
         case "dirichlet":
             return Protocol(ways, shots, (min(count, room // 2),), random.choice([2, 2, 1, 0.5, 6]))
         case "few present":
-            ways = random.choice([ways, between(8, classes), between(8, classes)])
-            return Protocol.parse(ways, shots, count, min(between(1, 10), ways))
+            ways = random.choice(
+                [ways, between(8, classes), between(16, classes), min(classes, 50)]
+            )
+            return Protocol.parse(ways, shots, count, min(between(1, 6) + random.integers(5), ways))
         case "few queries":
             return Protocol.parse(ways, shots, between(1, 2), min(between(1, 5), ways))
         case kind:
@@ -66,7 +68,7 @@ def batch_loss(table, random, val, whitening):
     truth = torch.tensor(tasks.query_labels[rows])
     truth[truth == OUTLIER] = episodes.ways
     method = (OpenSetAuto if protocol.outliers else Auto)(together=random.random() > 0.06)
-    whitening = whitening if random.random() < 0.65 else None
+    whitening = whitening if random.random() < 0.6 else None
     points = unit_coordinates(episodes.points(), whitening)
     logits = method.logits(points, episodes.one_hot, table, bool(whitening))
     # The chance of an error joins the cross-entropy, since methods are ranked by accuracy.

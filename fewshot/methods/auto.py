@@ -16,7 +16,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.episodes import Classify, Episodes, Scores
-from fewshot.methods.auto_dials import TABLE, Dials, of_shape, of_state
+from fewshot.methods.auto_dials import TABLE, Dials, of_state, of_task
 from fewshot.methods.base import Base, Method
 from fewshot.methods.options import Count
 from fewshot.solvers.geometry import unit
@@ -75,8 +75,8 @@ class Auto(Method):
     def logits(self, points: Points, one_hot: Tensor, table: Tensor, has_base: bool) -> Logits:
         _, ways, supports = one_hot.shape
         shaping = points.shape[1] if self.together else supports
-        shape = of_shape(has_base, ways, supports, shaping - supports)
-        dials = Dials.of(table, shape)
+        task = of_task(points[:, :supports], one_hot, points[:, supports:shaping], has_base)
+        dials = Dials.of(table, task)
         points = _smoothed(_whitened(points, shaping, dials), shaping, dials)
         spread = _spread(points[:, :shaping])
 
@@ -99,8 +99,8 @@ class Auto(Method):
                 offsets = balancing_offsets(logits, offsets)
             elif self.together:
                 offsets = _nearer_to_balance(logits, offsets)
-            facts = of_state(step, logits, offsets, surplus) if self.together else None
-            dials = Dials.of(table, shape, facts)
+            if self.together:
+                dials = Dials.of(table, task, of_state(step, logits, offsets, surplus))
             logits = logits + self._log_prior(members, offsets, surplus, dials)
             if self.open_set:
                 logits = torch.cat([logits, dials.outside + dials.outside_slope * typical], 1)

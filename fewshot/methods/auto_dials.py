@@ -7,7 +7,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-FACTS = ("1", "base", "shots", "ways", "crowd", "progress", "strain", "sure", "agree")
+from fewshot.solvers.geometry import unit
+
+FACTS = ("1", "base", "shots", "ways", "crowd", "clumping", "progress", "strain", "sure", "agree")
+Facts = Float[Tensor, "episode fact"]
 
 
 class Dials(NamedTuple):
@@ -34,27 +37,36 @@ class Dials(NamedTuple):
     outside_slope: Tensor
 
     @classmethod
-    def of(
-        cls,
-        table: Float[Tensor, "dial fact"],
-        shape: list[float],
-        state: Float[Tensor, "episode fact"] | None = None,
-    ) -> "Dials":
-        logs = table[:, : len(shape)] @ table.new_tensor(shape)[:, None]
-        if state is not None:
-            logs = logs + table[:, len(shape) :] @ state.T
-        return cls(*logs.exp()[:, :, None, None])
+    def of(cls, table: Float[Tensor, "dial fact"], *facts: Facts) -> "Dials":
+        """The facts come in the order of FACTS, and any that are left off the end count as 0."""
+        known = torch.cat(facts, 1)
+        return cls(*(table[:, : known.shape[1]] @ known.T).exp()[:, :, None, None])
 
 
-def of_shape(has_base: bool, ways: int, supports: int, queries: int) -> list[float]:
+def of_task(support: Tensor, one_hot: Tensor, query: Tensor, has_base: bool) -> Facts:
     """Each is 0 at 5 ways, 1 shot and 15 queries a way, and stops where the fitted tasks do."""
-    shots, crowd = min(supports / ways, 100), (1 + min(queries / ways, 120)) / 16
-    return [1, has_base, math.log(shots), math.log(min(ways, 150) / 5), math.log(crowd)]
+    _, ways, supports = one_hot.shape
+    shots, crowd = min(supports / ways, 100), (1 + min(query.shape[1] / ways, 120)) / 16
+    shape = [1, has_base, math.log(shots), math.log(min(ways, 150) / 5), math.log(crowd)]
+    clumping = _clumping(support, one_hot, query)[:, None]
+    return torch.cat([support.new_tensor(shape).expand(len(support), -1), clumping], 1)
+
+
+def _clumping(support: Tensor, one_hot: Tensor, query: Tensor) -> Float[Tensor, " episode"]:
+    """The log of how much more often than by chance two queries have the same nearest mean."""
+    means = one_hot @ support / one_hot.sum(2, keepdim=True)
+    middle, (_, ways, _), count = means.mean(1, keepdim=True), means.shape, query.shape[1]
+    nearest = ((query - middle) @ unit(means - middle).mT).argmax(2)
+    counts = means.new_zeros(len(means), ways).scatter_add(
+        1, nearest, torch.ones_like(query[..., 0])
+    )
+    pairs = (counts * (counts - 1)).sum(1)
+    return ((pairs + 5) / (count * (count - 1) / ways + 5)).log().clamp_max(3)
 
 
 def of_state(
     step: int, logits: Float[Tensor, "episode way query"], offsets: Tensor, surplus: Tensor
-) -> Float[Tensor, "episode fact"]:
+) -> Facts:
     """The `offsets` would balance the classes. `surplus` is the log of each one's examples.
 
     Both have a mean of zero.
@@ -77,21 +89,21 @@ def of_state(
 # From `python -m reports.fit_auto`, on validation classes. The columns are the FACTS.
 # fmt: off
 TABLE = torch.tensor([
-    [ 0.90, -1.32,  0.42,  0.48,  0.17,  0.00,  0.00,  0.00,  0.00],  # centring
-    [-1.62,  0.39, -0.62, -0.62, -0.45,  0.00,  0.00,  0.00,  0.00],  # ridge
-    [-1.22, -0.17,  0.11, -0.03,  0.83,  0.00,  0.00,  0.00,  0.00],  # smoothing
-    [ 1.37, -0.20, -0.28,  0.17, -0.47,  0.00,  0.00,  0.00,  0.00],  # sharpness
-    [ 1.01,  0.00,  0.06,  0.06,  0.05, -0.02, -0.11,  0.13,  0.02],  # temperature
-    [-1.94, -0.17,  0.13,  0.15,  0.09,  0.57, -0.20, -0.17, -0.07],  # length_penalty
-    [-1.72,  1.03,  0.63,  0.37,  0.72, -0.37,  0.29,  0.05,  0.07],  # doubt
-    [-0.77,  0.25, -0.08,  0.02, -0.40,  0.65,  0.01,  0.01,  0.32],  # weight
-    [-2.13,  0.00,  0.07, -0.13,  0.29, -0.80, -0.19,  0.02, -0.45],  # rate
-    [-0.45, -0.08,  0.00, -1.28, -0.20, -0.02, -0.54,  0.90,  0.47],  # pseudo_count
-    [ 0.32,  0.00,  0.00,  0.00, -0.04,  0.01,  0.01, -0.04,  0.25],  # trust
-    [-2.37,  0.27, -0.10,  0.99, -0.73, -0.27, -1.60,  1.59,  0.36],  # even
-    [-2.90, -0.14, -0.15, -0.06,  0.04,  0.77, -1.13,  0.36,  2.90],  # like_examples
-    [-0.56,  0.07,  0.11,  0.00, -0.10,  0.07,  0.02,  0.26,  0.01],  # confidence
-    [ 0.65,  0.05, -0.10, -0.05, -0.16,  0.31,  0.18, -0.05, -0.17],  # outside
-    [ 0.87, -1.51, -0.45,  0.00,  0.06, -0.11,  0.07, -0.24, -0.62],  # outside_slope
+    [ 1.06, -1.80,  0.47,  0.17, -0.01, -0.45,  0.00,  0.00,  0.00,  0.00],  # centring
+    [-1.59,  1.46, -0.83, -0.75, -0.62,  0.56,  0.00,  0.00,  0.00,  0.00],  # ridge
+    [-1.11, -0.22,  0.12, -0.01,  0.85, -0.22,  0.00,  0.00,  0.00,  0.00],  # smoothing
+    [ 1.26, -0.08, -0.28,  0.04, -0.36, -0.17,  0.00,  0.00,  0.00,  0.00],  # sharpness
+    [ 1.07,  0.04,  0.07,  0.03,  0.06, -0.03,  0.00, -0.02,  0.08, -0.03],  # temperature
+    [-1.92, -0.01,  0.14,  0.14,  0.06, -0.08,  0.67, -0.05, -0.22, -0.12],  # length_penalty
+    [-1.43,  1.03,  0.67,  0.55,  0.42,  0.16, -0.42,  0.15,  0.09,  0.42],  # doubt
+    [-0.75,  0.22, -0.03, -0.04, -0.35, -0.11,  0.86,  0.11,  0.00,  0.12],  # weight
+    [-2.28,  0.10,  0.05, -0.13,  0.22, -0.03, -1.44, -0.25, -0.04, -0.43],  # rate
+    [-0.44, -0.15, -0.19, -1.72, -0.21, -0.74,  0.01, -0.64,  0.86,  0.41],  # pseudo_count
+    [ 0.17, -0.05,  0.07,  0.00,  0.00,  0.20,  0.00, -0.08, -0.16,  0.16],  # trust
+    [-2.37,  0.43, -0.23,  1.01, -0.74, -0.57, -0.30, -1.69,  1.64,  0.66],  # even
+    [-2.77, -0.31, -0.03, -0.19,  0.09, -0.18,  1.06, -0.88,  0.54,  3.09],  # like_examples
+    [-0.52,  0.02,  0.13,  0.00, -0.02,  0.01,  0.03, -0.03,  0.28,  0.01],  # confidence
+    [ 0.55,  0.05, -0.26, -0.14, -0.14, -0.03,  0.20,  0.09, -0.08, -0.06],  # outside
+    [ 0.63, -1.81, -0.25,  0.15,  0.02,  0.08,  0.07,  0.03, -0.13, -0.05],  # outside_slope
 ])
 # fmt: on

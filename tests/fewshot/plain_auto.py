@@ -3,7 +3,7 @@
 from math import log
 
 import torch
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import cosine_similarity, normalize, one_hot
 
 from fewshot.methods.auto_dials import TABLE, Dials
 
@@ -32,13 +32,18 @@ def spread(z):
 def auto(support, labels, query, base, steps=8):
     y = one_hot(labels).to(support.dtype)
     (n, ways), m = y.shape, len(query)
-    shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16)]
+    z = softened(torch.cat([support, query]))
+    z = normalize(whitened_by_base(z, base) if base else z)
+    means = y.T @ z[:n] / y.sum(0)[:, None]
+    nearest = cosine_similarity(z[n:, None] - means.mean(0), means - means.mean(0), 2).argmax(1)
+    pairs = int((nearest[:, None] == nearest).sum()) - m
+    clumping = min(log((pairs + 5) / (m * (m - 1) / ways + 5)), 3)
+    shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16), clumping]
 
     def dials(*state):
         return Dials(*(TABLE.double() @ y.new_tensor([*shape, *state])).exp())
 
-    c, z = dials(0, 0, 0, 0), softened(torch.cat([support, query]))
-    z = normalize(whitened_by_base(z, base) if base else z)
+    c = dials(0, 0, 0, 0)
     z = normalize(z - c.centring / (1 + c.centring) * z.mean(0))
     values, axes = torch.linalg.eigh(z.T @ z / len(z))
     z = normalize(z @ axes / (values + c.ridge).sqrt())
