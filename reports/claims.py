@@ -42,7 +42,8 @@ RIVALS = """\
 
 `make reports` writes this page from the results in [rivals/](rivals), by the rule of
 [the other claims](claims.md). Every method, TP-VAE included, is tuned on 60 validation episodes for
-each cell. TIM is `tim-adm` unless it says otherwise.
+each cell, over its own small grid: TP-VAE's is its temperature, and TIM's two of its weights.
+TIM is `tim-adm` unless it says otherwise.
 """
 
 
