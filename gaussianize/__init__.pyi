@@ -2,6 +2,8 @@ from .batches import PerBatch as PerBatch
 from .comparison import compare as compare
 from .drift import check_drift as check_drift
 from .export import export_fit as export_fit
+from .joint.estimator import JointGaussianizer as JointGaussianizer
+from .joint.synthesis import synthesize as synthesize
 from .percentiles import quantiles as quantiles
 from .plots import plot_kde as plot_kde
 from .plots import plot_qq as plot_qq

@@ -1,0 +1,155 @@
+"""Choosing the curves, the number of components and their prior, by held-out likelihood."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from gaussianize.joint.em import Moments, Prior, Training
+from gaussianize.joint.margins import Margin, Shape, forward, log_slopes
+from gaussianize.joint.mixture import Mixture
+from gaussianize.plumbing.progress import track
+from gaussianize.samples import Floats
+
+FEWEST_SEARCHED = 40
+_FOLDS, _ENOUGH_HELD_OUT = 5, 600
+_MOST_SEARCHED = 15_000
+_FEWEST_A_COMPONENT = 12
+# Components times columns squared, which is what a row costs.
+_MOST_WORK = 100_000
+_PRIORS = [Prior(rows, ridge) for rows in (1, 4, 16, 64, 256, 2048) for ridge in (0, 0.03, 0.3, 2)]
+_FIRST_PRIOR = Prior(4, 0.03)
+_STEPS, _STARTS = 20, 4
+# One wild row must not decide between two models.
+_MOST_GAIN = 20
+
+
+class Plan(NamedTuple):
+    shape: Shape
+    size: int
+    """The number of components besides the background; 0 for one plain normal."""
+    prior: Prior
+
+
+class _Trial(NamedTuple):
+    plan: Plan
+    held_out: Floats
+    """The log density of each held-out row."""
+
+    def gain_over(self, other: "_Trial") -> tuple[float, float]:
+        """The mean, and its standard error."""
+        gains = (self.held_out - other.held_out).clip(-_MOST_GAIN, _MOST_GAIN)
+        return gains.mean(), gains.std() / np.sqrt(len(gains))
+
+
+def margins_of(x: Floats, shape: Shape, piled: Sequence[bool]) -> list[Margin]:
+    pairs = zip(x.T, piled, strict=True)
+    return [Margin.of(column, "spline" if is_piled else shape) for column, is_piled in pairs]
+
+
+def most_components(rows: int, columns: int) -> int:
+    return max(min(rows // _FEWEST_A_COMPONENT, _MOST_WORK // columns**2), 1)
+
+
+def best_plan(x: Floats, piled: Sequence[bool], most: int, random: np.random.Generator) -> Plan:
+    """Plain whitening, or else one normal after curves, unless something is clearly better."""
+    if len(x) < FEWEST_SEARCHED:
+        return Plan("straight", 0, Prior(1, 2 * x.shape[1] / len(x)))
+    x = x[random.permutation(len(x))[:_MOST_SEARCHED]]
+    most = min(most, most_components(*x.shape))
+    folds = np.arange(len(x)) % _FOLDS
+    used = range(min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(x)), _FOLDS))
+    shapes = ["spline"] if all(piled) else get_args(Shape)
+    ladders = [
+        _ladder(shape, [_Fold.of(x, folds == f, shape, piled, random) for f in used], most)
+        for shape in shapes
+    ]
+    plain = [next(ladder) for ladder in ladders]
+    best, climbing = plain[0], dict(zip(ladders, plain, strict=True))
+    for trial in plain:
+        best = max(best, trial, key=lambda each: each.gain_over(best)[0])
+    for rung in track(range(most.bit_length() + 1), "Choosing the model", most.bit_length() + 1):
+        for ladder, last in list(climbing.items()):
+            if (trial := next(ladder, None)) is None:
+                break
+            if trial.gain_over(best)[0] > 0:
+                best = trial
+            climbing[ladder] = trial
+            gain, (lag, _) = trial.gain_over(last)[0], best.gain_over(trial)
+            # Two components may gain nothing where four do, as in a ring or a cross.
+            if rung >= 2 and (gain < 0.005 or lag > 3 * gain):
+                del climbing[ladder]
+    for trial in plain:
+        gain, error = best.gain_over(trial)
+        if gain <= 2 * error + 0.002:
+            return trial.plan
+    return best.plan
+
+
+def fitted_mixture(y: Floats, plan: Plan, random: np.random.Generator) -> Mixture:
+    """Several starts are pooled, which smooths away the accidents of each."""
+    rows = Training(y[random.permutation(len(y))], random)
+    plain = rows.one_normal(plan.prior)
+    if not plan.size:
+        return plain.mixture(plan.prior)
+    few, members = rows, []
+    if len(y) > _MOST_SEARCHED:
+        few = Training(rows.y[:_MOST_SEARCHED], random)
+    starts = _STARTS if plan.size > 1 else 1
+    for _ in track(range(starts), "Fitting the mixture", starts):
+        moments = few.improved(few.start(plan.size), plan.prior, 2 * _STEPS)
+        if few is not rows:
+            moments = rows.improved(moments, plan.prior, 3)
+        members.append(moments.mixture(plan.prior))
+    return Mixture.pooled(members)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    seen: Training
+    unseen: Floats
+    log_slopes: Floats
+
+    @classmethod
+    def of(
+        cls,
+        x: Floats,
+        is_unseen: np.typing.NDArray[np.bool_],
+        shape: Shape,
+        piled: Sequence[bool],
+        random: np.random.Generator,
+    ) -> "_Fold":
+        margins = margins_of(x[~is_unseen], shape, piled)
+        y = forward(margins, x).clip(-1e6, 1e6)
+        slopes = np.nansum(log_slopes(margins, x[is_unseen]), axis=1)
+        return cls(Training(y[~is_unseen], random), y[is_unseen], slopes)
+
+
+def _ladder(shape: Shape, folds: list[_Fold], most: int) -> Iterator[_Trial]:
+    """One plain normal, and then 1, 2, 4 ... components with a background."""
+
+    def tried(size: int, fitted: list[Moments], prior: Prior) -> _Trial:
+        logs = [
+            moments.mixture(prior).log_density(fold.unseen) + fold.log_slopes
+            for fold, moments in zip(folds, fitted, strict=True)
+        ]
+        return _Trial(Plan(shape, size, prior), np.concatenate(logs))
+
+    def tuned(size: int, fitted: list[Moments], prior: Prior) -> _Trial:
+        """The best prior along each axis in turn."""
+        best = tried(size, fitted, prior)
+        for axis in range(2):
+            held = best.plan.prior
+            for other in (p for p in _PRIORS if p != held and p[1 - axis] == held[1 - axis]):
+                if (trial := tried(size, fitted, other)).gain_over(best)[0] > 0:
+                    best = trial
+        return best
+
+    yield tuned(0, [fold.seen.one_normal(_FIRST_PRIOR) for fold in folds], _FIRST_PRIOR)
+    prior = _FIRST_PRIOR
+    for size in (2**power for power in range(most.bit_length())):
+        fitted = [f.seen.improved(f.seen.start(size), prior, _STEPS // 2) for f in folds]
+        prior = tuned(size, fitted, prior).plan.prior
+        fitted = [f.seen.improved(m, prior, _STEPS) for f, m in zip(folds, fitted, strict=True)]
+        yield tried(size, fitted, prior)
