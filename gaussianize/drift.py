@@ -2,7 +2,9 @@
 
 Each column is set against the sketch that its fit keeps, so one that never was normal is no false
 alarm. Four two-sample tests look at its level (Wilcoxon), its spread (Mood), its whole shape
-(Kolmogorov and Smirnov) and its gaps (Fisher). Holm's correction covers every test of the table.
+(Kolmogorov and Smirnov) and its gaps (Fisher). A joint fit adds a line for whole rows: whether
+they have become odder, or two columns now move together differently. Holm's correction covers
+every test of the table.
 """
 
 from typing import Any
@@ -13,12 +15,17 @@ from scipy import special, stats
 
 from gaussianize.batches import Fitted, columns_of, fits_of, fitted_batches
 from gaussianize.frames import as_pandas, numbers_and_censoring
+from gaussianize.joint.dependence import Dependence
+from gaussianize.joint.estimator import JointGaussianizer
+from gaussianize.joint.outliers import outlier_scores
 from gaussianize.plumbing.errors import InputError, counted, unknown_name
 from gaussianize.reference import Reference, cell_counts
 from gaussianize.samples import FEWEST_JUDGED, Floats, present
 from gaussianize.transforms.curve import ColumnFit
 
 Record = dict[str, Any]
+WHOLE_ROWS = "(whole rows)"
+_MOST_ROWS, _ODD_LEVEL = 20_000, 0.05
 # With millions of rows every trifle is significant, so a share of the rows has to have moved.
 _SMALLEST_SHARE = 0.05
 _GROSS_SHARE, _GROSS_SPREAD = 0.2, 2.0
@@ -29,12 +36,12 @@ _FIELDS = [
 ]
 
 
-def check_drift(fit: Fitted, data: Any, *, level: float = 0.01) -> pd.DataFrame:
+def check_drift(fit: Fitted | JointGaussianizer, data: Any, *, level: float = 0.01) -> pd.DataFrame:
     """Which columns of new data have drifted from a fit, how far and which way.
 
     Parameters
     ----------
-    fit : a fitted Gaussianizer, Transform or PerBatch
+    fit : a fitted Gaussianizer, Transform, PerBatch or JointGaussianizer
     data : frame
         In the original unit. Columns are matched by name, and others are ignored.
     level : float, default=0.01
@@ -45,7 +52,8 @@ def check_drift(fit: Fitted, data: Any, *, level: float = 0.01) -> pd.DataFrame:
     DataFrame
         A row for each column. `shift` is the change of the mean in standard deviations, and
         `spread` the ratio of new to old, both on the transformed scale and without the outer 2%.
-        `distance` is the largest gap between the two distribution functions.
+        `distance` is the largest gap between the two distribution functions. A joint fit adds a last
+        row, named "(whole rows)".
 
     Examples
     --------
@@ -59,6 +67,8 @@ def check_drift(fit: Fitted, data: Any, *, level: float = 0.01) -> pd.DataFrame:
 
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, got {level}.")
+    joint = fit if isinstance(fit, JointGaussianizer) else None
+    fit = joint._apart if joint else fit
     frame, names = as_pandas(data), columns_of(fit)
     for name in names:
         if name not in frame:
@@ -69,6 +79,8 @@ def check_drift(fit: Fitted, data: Any, *, level: float = 0.01) -> pd.DataFrame:
         for batch, rows in fitted_batches(fit, frame).items()
         for name, own in fits[batch].items()
     ]
+    if joint:
+        records.append({"column": WHOLE_ROWS, "batch": None, **_rows_compared(joint, numbers)})
     judged = [record for record in records if "p" in record]
     if not judged:
         raise InputError(f"Nothing could be checked: {records[0]['note']}.", "Give more rows.")
@@ -110,13 +122,49 @@ def _compared(fit: ColumnFit, column: Floats) -> Record:
         notes.append("the fit keeps no sketch of its data, so only gross drift shows")
         record["median_now"] = np.median(values)
         tests |= _gross_tests(fit, values, record)
-    if tests:
-        large = {name: p_value for name, (p_value, is_large) in tests.items() if is_large}
-        least = min(large.values() or (p_value for p_value, _ in tests.values()))
-        record["p"] = min(len(tests) * least, 1)
-        clear = [name for name, p_value in large.items() if p_value < 0.01]
-        record["direction"] = ", ".join([name for name in clear if name != "shape"] or clear)
-    return record | {"note": "; ".join(notes)}
+    return record | _verdict(tests) | {"note": "; ".join(notes)}
+
+
+def _verdict(tests: dict[str, tuple[float, bool]]) -> Record:
+    if not tests:
+        return {}
+    large = {name: p_value for name, (p_value, is_large) in tests.items() if is_large}
+    least = min(large.values() or (p_value for p_value, _ in tests.values()))
+    clear = [name for name, p_value in large.items() if p_value < 0.01]
+    direction = ", ".join([name for name in clear if name != "shape"] or clear)
+    return {"p": min(len(tests) * least, 1), "direction": direction}
+
+
+def _rows_compared(model: JointGaussianizer, numbers: pd.DataFrame) -> Record:
+    x, fit = model._read(numbers).dropna(how="all").to_numpy(), model._fit
+    record: Record = {"n": len(x), "out_of_range": 0}
+    if len(x) < FEWEST_JUDGED or fit.detector is None:
+        return record | {"note": "too few rows to judge"}
+    x = x[np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]]
+    usual, scores, notes = fit.detector.usual, outlier_scores(fit, x), []
+    shifted = stats.ks_2samp(usual, scores, alternative="greater", method="asymp")
+    record["distance"] = float(shifted.statistic)
+    # A few very odd rows move no rank far, so the tail is counted too.
+    cut = np.quantile(usual, 1 - _ODD_LEVEL)
+    counts = [[(own > cut).sum(), (own <= cut).sum()] for own in (scores, usual)]
+    now, before = (scores > cut).mean(), (usual > cut).mean()
+    p_value = 2 * min(shifted.pvalue, stats.fisher_exact(counts, alternative="greater").pvalue)
+    is_large = record["distance"] >= 2 * _SMALLEST_SHARE or now - before >= _SMALLEST_SHARE
+    tests = {"odder": (p_value, is_large)}
+    if is_large and p_value < 0.01:
+        notes.append(f"{now:.0%} of the rows are as odd as the oddest {before:.0%} were")
+    if change := fit.dependence.change_to(Dependence.of(fit.curved(x))):
+        tests["dependence"] = change.p_value, change.is_large
+        if change.is_large and change.p_value < 0.01:
+            first, second = (
+                repr(numbers.columns[j]) + " less its parts" * bool(fit.columns[j].alone)
+                for j in change.columns
+            )
+            notes.append(
+                f"the correlation of {first} and {second} went from {change.before:.2f} to "
+                f"{change.now:.2f}"
+            )
+    return record | _verdict(tests) | {"note": "; ".join(notes)}
 
 
 def _moves(fit: ColumnFit, reference: Reference, values: Floats) -> Record:

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gaussianize import sketches
 from gaussianize.comparison import ComparedColumn, lambda_text
+from gaussianize.joint.normality import JointNormality
+from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.pages import render_page
 from gaussianize.plumbing.progress import track
 from gaussianize.problems import likely_bounds, strays
@@ -20,9 +23,17 @@ _STRAYS, _WARNING, _OFF_NORMAL, _FINE = range(4)
 
 
 def render_report(
-    title: str, columns: Iterable[ComparedColumn], left_out: Mapping[str, str], given: list[str]
+    title: str,
+    columns: Iterable[ComparedColumn],
+    left_out: Mapping[str, str],
+    given: list[str],
+    rows: pd.DataFrame | None = None,
+    seed: int = 0,
 ) -> str:
-    """`left_out` gives the other columns' reasons, and `given` names any covariates."""
+    """`left_out` gives the other columns' reasons, and `given` names any covariates.
+
+    With the table's `rows`, there is a section on the columns together.
+    """
     found = sorted(
         ((_line(column), column) for column in columns), key=lambda each: each[0]["urgency"]
     )
@@ -34,10 +45,35 @@ def render_report(
         title=title,
         lines=[line for line, _ in found],
         sections=[line | _section(column) for line, column in track(shown, "Drawing", len(shown))],
+        joint=None if rows is None else _joint(rows, [column for _, column in found], seed),
         left_out=left_out,
         given=given,
         lambda_text=lambda_text,
     )
+
+
+def _joint(rows: pd.DataFrame, columns: list[ComparedColumn], seed: int) -> dict[str, Any]:
+    fits = {
+        str(each.column.name): fit
+        for each in columns
+        if (fit := each.choice.fit) and fit.lowest < fit.highest
+    }
+    try:
+        found = JointNormality.of(rows, fits, seed)
+    except InputError as error:
+        return {"obstacle": error.cause}
+    stages = dict(
+        zip(["As they are", "Each column normal", "After a joint fit"], found.stages, strict=True)
+    )
+    return {
+        "found": found,
+        "stages": stages,
+        "others": len(fits) - len(found.columns),
+        "figures": {
+            title: [sketches.chi_square_plot(stage.squares, stage.rank)]
+            for title, stage in stages.items()
+        },
+    }
 
 
 def _line(compared: ComparedColumn) -> dict[str, Any]:

@@ -12,9 +12,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy import special
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from gaussianize.batches import Fitted, PerBatch, estimators_of
 from gaussianize.frames import interval
+from gaussianize.joint.estimator import JointGaussianizer
+from gaussianize.joint.fit import JointFit
 from gaussianize.plumbing.errors import InputError, located, newer_version
 from gaussianize.plumbing.files import write_text
 from gaussianize.reference import Reference
@@ -64,6 +67,8 @@ class _Column(BaseModel):
 
 
 class _Document(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
     format: str
     version: int
     estimator: str
@@ -72,10 +77,12 @@ class _Document(BaseModel):
     by: str | None = None
     missing: str = ""
     columns: list[_Column] = Field(min_length=1)
+    joint: JointFit | None = None
+    """With it, `columns` only holds each one's name and sketch."""
 
 
-def save_fit(transform: Fitted, path: str | os.PathLike[str]) -> None:
-    """Write a fitted transform, Gaussianizer or PerBatch as JSON, whole or not at all.
+def save_fit(transform: Fitted | JointGaussianizer, path: str | os.PathLike[str]) -> None:
+    """Write a fitted transform of any kind as JSON, whole or not at all.
 
     Examples
     --------
@@ -86,15 +93,17 @@ def save_fit(transform: Fitted, path: str | os.PathLike[str]) -> None:
     ...     load_fit(f"{folder}/fit.json").formulas_
     ['log(x)']
     """
-    estimators = estimators_of(transform)
+    check_is_fitted(transform)
+    joint = transform if isinstance(transform, JointGaussianizer) else None
+    estimators = estimators_of(joint._apart if joint else transform)
     first = next(iter(estimators.values()))
     names = getattr(first, "feature_names_in_", [None] * len(first.fits_))
     try:
         document = _Document(
             format=FORMAT,
             version=VERSION,
-            estimator=first.name,
-            settings=first.get_params(deep=False),
+            estimator=(joint or first).name,
+            settings=(joint or first).get_params(deep=False),
             given=first.given_,
             by=transform.by if isinstance(transform, PerBatch) else None,
             missing=transform._missing,
@@ -103,8 +112,10 @@ def save_fit(transform: Fitted, path: str | os.PathLike[str]) -> None:
                 for batch, each in estimators.items()
                 for name, fit in zip(names, each.fits_, strict=True)
             ],
+            joint=joint._fit if joint else None,
         )
-        text = json.dumps(document.model_dump(), indent=2, ensure_ascii=False, default=_plain)
+        stored = document.model_dump(exclude=None if joint else {"joint"})
+        text = json.dumps(stored, indent=2, ensure_ascii=False, default=_plain)
     except (ValidationError, TypeError) as error:
         raise InputError(
             f"Cannot save this fit: {_fault(error)}.",
@@ -184,12 +195,14 @@ def _stored_ends(ends: tuple[float, float]) -> Ends:
     return low, high
 
 
-def _from_json(stored: Any, families: Families) -> Fitted:
+def _from_json(stored: Any, families: Families) -> Fitted | JointGaussianizer:
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise ValueError(f"its format is not {FORMAT!r}")
     if stored.get("version") not in range(1, VERSION + 1):
         raise newer_version("it", FORMAT, stored.get("version"), VERSION)
     document = _Document.model_validate(stored)
+    if document.joint or document.estimator == JointGaussianizer.name:
+        return _joint(document)
     batches: dict[Any, list[_Column]] = {}
     for column in document.columns:
         batches.setdefault(column.batch, []).append(column)
@@ -202,6 +215,18 @@ def _from_json(stored: Any, families: Families) -> Fitted:
         model = PerBatch(clone(model), document.by)
         model.estimators_ = estimators
     model._missing = document.missing
+    return model
+
+
+def _joint(document: _Document) -> JointGaussianizer:
+    if document.joint is None or len(document.joint.columns) != len(document.columns):
+        raise ValueError("its joint part does not match its columns")
+    model = JointGaussianizer(**document.settings)
+    apart = document.model_copy(update={"estimator": "none", "settings": {"standardize": True}})
+    model._apart, model._fit = _estimator(apart, document.columns, TRANSFORMS), document.joint
+    model._missing, model.n_features_in_ = document.missing, len(document.columns)
+    if hasattr(model._apart, "feature_names_in_"):
+        model.feature_names_in_ = model._apart.feature_names_in_
     return model
 
 

@@ -53,12 +53,32 @@ def quantile_plot(ordered: Floats) -> Sketch:
     expected, seen, low, high = qq_points((ordered - mean) / std, 0, 1, most=120)
     x = _Axis(expected[0], expected[-1], WIDTH)
     y = _Axis(max(seen[-1], high[-1]), min(seen[0], low[0]), HEIGHT)
-    paths = {
-        "band": _line(x(np.append(expected, expected[::-1])), y(np.append(low, high[::-1]))) + "Z",
-        "normal": _line(x(expected[[0, -1]]), y(expected[[0, -1]])),
-        "dots": "".join(f"M{a:.1f} {b:.1f}h0" for a, b in zip(x(expected), y(seen), strict=True)),
-    }
+    paths = _qq(x(expected), *map(y, (expected, seen, low, high)))
     return Sketch("normal quantile", paths, x.ticks(), y.ticks(mean, std))
+
+
+def chi_square_plot(squares: Floats, freedom: int) -> Sketch:
+    """Sorted squared Mahalanobis distances, against those of a joint normal."""
+    size = len(squares)
+    ranks = np.unique(size + 1 - np.geomspace(1, size, 120).round())
+    expected = stats.chi2.ppf((ranks - 0.5) / size, freedom)
+    levels = stats.beta.ppf([[0.025], [0.975]], ranks, size + 1 - ranks)
+    (low, high), seen = stats.chi2.ppf(levels, freedom), squares[ranks.astype(int) - 1]
+    x, y = _Axis(0, expected[-1], WIDTH), _Axis(max(seen[-1], high[-1]), 0, HEIGHT)
+    return Sketch(
+        "chi-square quantile",
+        _qq(x(expected), *map(y, (expected, seen, low, high))),
+        x.ticks(),
+        y.ticks(),
+    )
+
+
+def _qq(x: Floats, expected: Floats, seen: Floats, low: Floats, high: Floats) -> dict[str, str]:
+    return {
+        "band": _line(np.append(x, x[::-1]), np.append(low, high[::-1])) + "Z",
+        "normal": _line(x[[0, -1]], expected[[0, -1]]),
+        "dots": "".join(f"M{a:.1f} {b:.1f}h0" for a, b in zip(x, seen, strict=True)),
+    }
 
 
 def profile_plot(profile: Profile) -> Sketch:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from gaussianize.cli import apply, check, compare, export, plot, quantiles, report
+from gaussianize.cli import apply, check, compare, export, outliers, plot, quantiles, report, sample
 from gaussianize.plumbing.commands import new_app, run
 
 app = new_app("gaussianize", "Make the columns of a table normal.")
 for command in (
     *(compare.compare, plot.plot, report.report, apply.apply),
-    *(quantiles.quantiles, check.check, export.export),
+    *(quantiles.quantiles, outliers.outliers, sample.sample, check.check, export.export),
 ):
     app.command(command)
 

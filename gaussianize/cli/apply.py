@@ -47,6 +47,7 @@ def apply(
     transform: str | None = None,
     transforms: str | None = None,
     ties: Literal["middle", "random"] = "middle",
+    joint: bool = False,
     save: Path | None = None,
     using: Path | None = None,
     inverse: bool = False,
@@ -79,6 +80,8 @@ def apply(
         The candidates to choose among, as for `compare`.
     ties
         random lets rank spread each tie at random, which makes even counts normal.
+    joint
+        Make the columns normal together, and so independent. Counts are included.
     save
         Keep the fit in this JSON file.
     using
@@ -100,6 +103,7 @@ def apply(
         Decides the held-out folds, and the draws of random ties.
     """
     from gaussianize.batches import PerBatch, columns_of, estimators_of
+    from gaussianize.joint.estimator import JointGaussianizer
     from gaussianize.saved import load_fit, save_fit
     from gaussianize.tables.read import read_table
     from gaussianize.tables.text_output import write_text
@@ -127,9 +131,23 @@ def apply(
     for target in filter(None, (save, None if piped else output)):
         require_writable(target)
 
-    model: Fitted
-    if using:
-        table = fitted_table(model := load_fit(using), file, reading)
+    model: Fitted | None = load_fit(using) if using else None
+    if joint and using and not isinstance(model, JointGaussianizer):
+        raise InputError(f"{using} fits each column by itself.", "Drop --joint, or fit again.")
+    if joint or isinstance(model, JointGaussianizer):
+        by_column = {
+            "--transform": transform,
+            "--transforms": transforms,
+            "--robust": robust,
+            "--no-standardize": standardize is False,
+            "--out-of-range": out_of_range,
+            "--residuals": residuals,
+            **{f"--{name}": value is not None for name, value in vars(question).items()},
+        }
+        if flags := [flag for flag, is_given in by_column.items() if is_given]:
+            raise InputError(f"{flags[0]} does not apply to a joint fit.", "Drop it.")
+    if using and model:
+        table = fitted_table(model, file, reading)
         pairs = [
             pair
             for each in aliases or []
@@ -140,6 +158,11 @@ def apply(
             table.warn_of_odd_values(columns_of(model))
         for estimator in estimators_of(model).values() if out_of_range else ():
             estimator.set_params(out_of_range=out_of_range)
+    elif joint:
+        table = question.table(file, reading)
+        frame = Study.of(table, columns, question, counts=True).measurements
+        model = JointGaussianizer(seed=seed).fit(frame)
+        model._missing = reading.missing
     else:
         model = _new_model(transform, transforms, standardize, robust, seed, ties, question)
         model.set_params(out_of_range=out_of_range or "raise")
@@ -251,8 +274,12 @@ def _transformed(model: "Fitted", frame: "pd.DataFrame") -> "pd.DataFrame":
 
 def _restored(model: "Fitted", frame: "pd.DataFrame") -> "pd.DataFrame":
     from gaussianize.batches import fits_of, fitted_batches
+    from gaussianize.joint.estimator import JointGaussianizer
 
-    restored, fits = model.inverse_transform(frame), fits_of(model)
+    restored = model.inverse_transform(frame)
+    if isinstance(model, JointGaussianizer):
+        return restored
+    fits = fits_of(model)
     for batch, rows in fitted_batches(model, frame).items():
         for name, fit in fits[batch].items():
             x, z = (each[name].to_numpy()[rows] for each in (restored, frame))
@@ -279,6 +306,26 @@ def _warn_of_drift(model: "Fitted", frame: "pd.DataFrame") -> None:
 def _tell_what_was_done(
     model: "Fitted", table: "Table", frame: "pd.DataFrame", inverse: bool
 ) -> None:
+    from gaussianize.joint.estimator import JointGaussianizer
+
+    if isinstance(model, JointGaussianizer):
+        names = some_of(map(repr, frame), 100)
+        tell(f"{names}: {'undid ' * inverse}a joint map, by {model._fit.in_words()}")
+        for total in model._fit.totals:
+            parts = some_of(repr(frame.columns[at]) for at in total.parts)
+            tell(f"{frame.columns[total.column]!r} follows from {parts}; its z is of what remains")
+    else:
+        _tell_formulas(model, frame, inverse)
+    if censored := [repr(name) for name in frame if len(table.censoring(name))]:
+        tell(f"Censored cells keep their < or >, with their limit mapped: {some_of(censored)}")
+    if inverse and (others := [name for name in table.numeric_names if name not in frame]):
+        tell(
+            f"Left as they are, with no fit: {some_of(map(repr, others))}. If one is on the "
+            "transformed scale, such as an interval's bound, pass --as COLUMN=FITTED."
+        )
+
+
+def _tell_formulas(model: "Fitted", frame: "pd.DataFrame", inverse: bool) -> None:
     from gaussianize.batches import fits_of, fitted_batches
 
     fits = fits_of(model)
@@ -289,13 +336,6 @@ def _tell_what_was_done(
                 fit.best_formula and not inverse
             )
             tell(f"{place}: {'undid ' * inverse}{fit.transform}, z = {fit.formula()}{rival}")
-    if censored := [repr(name) for name in frame if len(table.censoring(name))]:
-        tell(f"Censored cells keep their < or >, with their limit mapped: {some_of(censored)}")
-    if inverse and (others := [name for name in table.numeric_names if name not in frame]):
-        tell(
-            f"Left as they are, with no fit: {some_of(map(repr, others))}. If one is on the "
-            "transformed scale, such as an interval's bound, pass --as COLUMN=FITTED."
-        )
 
 
 def _shortest(fit: "ColumnFit", x: "Floats", z: "Floats") -> "Floats":

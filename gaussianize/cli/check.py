@@ -15,7 +15,7 @@ def check(
 ) -> int:
     """Say which columns of new data have drifted from a saved fit, how far and which way.
 
-    The status is 1 if any has.
+    The status is 1 if any has. A joint fit also shows drift that no single column does.
 
     Example: gaussianize check next-month.csv --using fit.json
 
@@ -24,17 +24,20 @@ def check(
     using
         The fit, from `apply --save`.
     columns
-        The columns to check. By default, all those of the fit.
+        The columns to check. By default, all those of the fit, and its whole rows if it is joint.
     format
         How to print the table.
     """
     from gaussianize.batches import columns_of
     from gaussianize.cli.views import titles
     from gaussianize.drift import check_drift
+    from gaussianize.joint.estimator import JointGaussianizer
     from gaussianize.plumbing.printing import View, cell_text
     from gaussianize.saved import load_fit
 
     data = fitted_table(model := load_fit(using), file, reading)
+    if columns and isinstance(model, JointGaussianizer):
+        model = model._apart
     model, frame = fit_and_columns(using, model, data, columns)
     data.warn_of_odd_values(columns_of(model))
     table = check_drift(model, frame)

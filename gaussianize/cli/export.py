@@ -34,13 +34,13 @@ def export(
     output
         A file to write instead of printing. For excel, it may be an .xlsx workbook.
     """
-    from gaussianize.export import export_fit
+    from gaussianize.export import export_fit, require_formulas
     from gaussianize.export.excel import sheet_rows
     from gaussianize.saved import load_fit
     from gaussianize.tables.write import save_sheet
 
     refuse_overwriting(output, fit)
-    model = load_fit(fit)
+    require_formulas(model := load_fit(fit))
     if output is None:
         print(export_fit(model, to, inverse=inverse, table=table))
         return

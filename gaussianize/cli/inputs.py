@@ -241,6 +241,7 @@ def fit_and_columns(
 ) -> "tuple[Fitted, pd.DataFrame]":
     """A saved fit, narrowed to the table's columns in their own spelling, and those columns."""
     from gaussianize.batches import PerBatch, columns_of
+    from gaussianize.joint.estimator import JointGaussianizer
     from gaussianize.plumbing.errors import located, unknown_name
 
     with located(path):
@@ -268,6 +269,8 @@ def fit_and_columns(
     elif not renamed:
         if absent := [name for name in fitted if not table.matches(name)]:
             error = unknown_name("column", absent[0], table.cells, table.source)
+            if isinstance(model, JointGaussianizer):
+                raise error
             advice = Remedy(
                 "{0} If the table lacks some of the fit's, name the others in {columns}.",
                 error.remedy,

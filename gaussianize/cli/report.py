@@ -26,6 +26,8 @@ def report(
 ) -> None:
     """Write one HTML page with each column's plots, ranking, formula and warnings.
 
+    A section on the columns together says whether they are jointly normal.
+
     Without FILE, the page is about the three samples of the Log-Tukey paper.
 
     Example: gaussianize report sales.csv -o sales.html
@@ -49,9 +51,17 @@ def report(
     title = "the paper's samples" if file is None else printable(file.name)
     compared = study.compared(transforms, robust, seed, question.tolerance)
     given = [] if study.given is None else list(study.given)
+    # The paper's samples are no table, and a fit for a model or for batches is of something else.
+    is_whole = file is not None and study.given is None and study.by is None
+    rows = study.columns().numbers if is_whole and study.measurements.shape[1] > 1 else None
     with whole_file(output) as scratch:
         page = render_report(
-            "standard input" if title == "-" else title, compared, study.left_alone, given
+            "standard input" if title == "-" else title,
+            compared,
+            study.left_alone,
+            given,
+            rows,
+            seed,
         )
         scratch.write_text(page, encoding="utf-8")
     tell(f"Wrote {output}")

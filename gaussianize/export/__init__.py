@@ -10,7 +10,15 @@ from gaussianize.export.excel import pasteable, sheet_rows
 from gaussianize.export.latex import latex_paragraphs
 from gaussianize.export.scripts import python_function, r_function
 from gaussianize.export.sql import SQL, Spark, select
-from gaussianize.plumbing.errors import unknown_name
+from gaussianize.joint.estimator import JointGaussianizer
+from gaussianize.plumbing.errors import InputError, unknown_name
+
+
+def require_formulas(fit: Fitted) -> None:
+    if isinstance(fit, JointGaussianizer):
+        raise InputError(
+            "A joint fit has no formula to export.", "Apply the saved fit, or fit column by column."
+        )
 
 
 def export_fit(fit: Fitted, to: str, *, inverse: bool = False, table: str = "data") -> str:
@@ -35,6 +43,7 @@ def export_fit(fit: Fitted, to: str, *, inverse: bool = False, table: str = "dat
       CASE WHEN t."price" > 0e0 THEN LN(t."price") ELSE NULL END AS "price"
     FROM "data" AS t
     """
+    require_formulas(fit)
     writers: dict[str, Callable[[], str]] = {
         "sql": lambda: select(SQL(), fit, inverse, table),
         "spark": lambda: select(Spark(), fit, inverse, table),

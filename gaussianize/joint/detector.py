@@ -85,7 +85,7 @@ class View:
         return np.asarray(-shares_of(logs)[1] - slopes @ self.slope_weights)
 
     def expectations(self, x: Floats) -> Floats:
-        """The fields of `Expectations`, stacked. The odder the rest of a row, the wider they are."""
+        """The fields of `Expectations`, stacked. An odd rest of the row widens them."""
         y, others = self._forward(x), (~np.isnan(x)).sum(1)[:, None, None] - 1
         centres, spreads, squares, volumes = self.mixture.each_given_the_rest(y)
         spreads = spreads * np.sqrt((_FREEDOM + squares) / (_FREEDOM + others))
@@ -116,7 +116,7 @@ class Judge:
     def of(
         cls, x: Floats, piled: Sequence[bool], totals: Sequence[int], random: np.random.Generator
     ) -> "Judge":
-        """A pile is spread over its normal scores. A remainder stays straight, to show a bad sum."""
+        """A pile is spread over its normal scores. A remainder stays straight, to show errors."""
         straight, curved, weights = [], [], np.zeros(x.shape[1])
         for j, column in enumerate(x.T):
             if piled[j] and j not in totals:

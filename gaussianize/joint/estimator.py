@@ -1,7 +1,7 @@
 """The scikit-learn estimator of whole rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -167,8 +167,7 @@ class JointGaussianizer(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Ba
         """
         if top is not None:
             require_whole("top", top, 1)
-        table = self._read(X)
-        return ranked(self._fit, [table], top)
+        return self._outliers([X], top)[0]
 
     def sample(self, n_samples: int = 1, *, seed: int | None = None) -> Any:
         """Synthetic rows, with the fitted rounding, range, ties and gaps. They are not private.
@@ -188,6 +187,10 @@ class JointGaussianizer(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Ba
             if is_whole:
                 table[name] = table[name].astype("Int64" if table[name].hasnans else "int64")
         return table
+
+    def _outliers(self, parts: Iterable[Any], top: int | None) -> tuple[pd.DataFrame, Floats]:
+        check_is_fitted(self)
+        return ranked(self._fit, map(self._read, parts), top)
 
     @property
     def _names(self) -> list[Any]:

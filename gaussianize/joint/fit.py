@@ -19,6 +19,7 @@ from gaussianize.joint.search import best_plan, fitted_mixture, margins_of
 from gaussianize.joint.storing import Numbers, require
 from gaussianize.joint.ties import Grid, Ties, lots_of, piles_up
 from gaussianize.joint.totals import Total, remainders, totals_of
+from gaussianize.plumbing.errors import counted
 from gaussianize.samples import Floats, present, ties
 
 MOST_FITTED = 100_000
@@ -81,8 +82,8 @@ class JointFit:
             free.remove(total.column)
 
     @classmethod
-    def of(cls, x: Floats, most_components: int, seed: int) -> "JointFit":
-        """Every column has a value."""
+    def of(cls, x: Floats, most_components: int, seed: int, *, detects: bool = True) -> "JointFit":
+        """Every column has a value. Without `detects`, the fit cannot find outliers."""
         random, own_random = np.random.default_rng(seed).spawn(2)
         distinct = [np.unique(present(column)) for column in x.T]
         totals, gaps = totals_of(x), Gaps.of(x, random)
@@ -108,11 +109,19 @@ class JointFit:
             for j in range(x.shape[1])
         ]
         detector = None
-        if len(x) >= FEWEST_ROWS:
+        if detects and len(x) >= FEWEST_ROWS:
             detector = Detector.of(left, spread, piled, derived, own_random)
         mixture = fitted_mixture(y, plan, random)
         parts = totals, columns, mixture, gaps, Dependence.of(y), detector
         return cls(plan.shape, plan.size, seed, *parts)
+
+    def in_words(self) -> str:
+        is_straight = not any(each.margin.bend for each in self.columns)
+        if not self.size:
+            return "plain whitening" if is_straight else "curves and then whitening"
+        return (
+            "curves and then " * (not is_straight) + f"a mixture of {counted(self.size, 'normal')}"
+        )
 
     def curved(self, x: Floats) -> Floats:
         """The rows as the mixture sees them."""
@@ -149,7 +158,7 @@ class JointFit:
         return logs
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
-        """Complete rows. The mixture gives their ranks, and each column's quantiles their values."""
+        """Complete rows. The mixture gives the ranks, and each column's quantiles the values."""
         x, pending = np.empty((count, len(self.columns))), np.arange(count)
         lowest, highest = np.transpose([(each.lowest, each.highest) for each in self.columns])
         for _ in range(_MOST_REDRAWS):

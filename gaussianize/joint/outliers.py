@@ -23,30 +23,31 @@ def outlier_scores(fit: JointFit, x: Floats) -> Floats:
     return _detector(fit).scores(remainders(fit.totals, x))
 
 
-def ranked(fit: JointFit, parts: Iterable[pd.DataFrame], top: int | None) -> pd.DataFrame:
-    """Of a table that comes in parts. Only the `top` rows are held, and `attrs` counts them all."""
-    kept, scores, rows = pd.DataFrame(), np.empty(0), 0
+def ranked(
+    fit: JointFit, parts: Iterable[pd.DataFrame], top: int | None
+) -> tuple[pd.DataFrame, Floats]:
+    """The `top` rows of a table that comes in parts, and all its corrected p-values, in order."""
+    kept, scores, everyone = pd.DataFrame(), np.empty(0), list[Floats]()
     for part in parts:
-        kept, rows = pd.concat([kept, part]) if rows else part, rows + len(part)
-        scores = np.append(scores, outlier_scores(fit, part.to_numpy(float)))
+        kept = pd.concat([kept, part]) if everyone else part
+        everyone.append(outlier_scores(fit, part.to_numpy(float)))
+        scores = np.append(scores, everyone[-1])
         order = np.argsort(-scores, kind="stable")[:top]
         kept, scores = kept.iloc[order], scores[order]
-    p_values = _detector(fit).p_values(scores)
+    p_values = _detector(fit).p_values(np.sort(np.concatenate(everyone))[::-1])
+    p_holm = np.maximum.accumulate(p_values * np.arange(len(p_values), 0, -1)).clip(max=1)
     explained = max(int((p_values < _EXPLAINED_LEVEL).sum()), _ALWAYS_EXPLAINED)
     cells = _odd_cells(fit, kept.to_numpy(float)[:explained], list(kept.columns))
     cells += [[] for _ in range(len(kept) - len(cells))]
-    table = pd.DataFrame(
-        {
-            "row": list(kept.index),
-            "score": scores,
-            "p_value": p_values,
-            "p_holm": np.maximum.accumulate(p_values * (rows - np.arange(len(kept)))).clip(max=1),
-            "why": ["; ".join(map(_in_words, own)) for own in cells],
-            "cells": cells,
-        }
-    )
-    table.attrs["rows"] = rows
-    return table
+    table = {
+        "row": list(kept.index),
+        "score": scores,
+        "p_value": p_values[: len(kept)],
+        "p_holm": p_holm[: len(kept)],
+        "why": ["; ".join(map(_in_words, own)) for own in cells],
+        "cells": cells,
+    }
+    return pd.DataFrame(table), p_holm
 
 
 def _detector(fit: JointFit) -> Detector:

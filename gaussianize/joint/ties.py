@@ -17,7 +17,7 @@ from gaussianize.samples import Floats, has_few_values, ties
 _RIM = 1e-3
 _MOST_DIGITS = 12
 _MOST_ATOMS = 1000
-# A value piles up if it holds this share of a column, and this many times as much as its neighbours.
+# A value piles up if it holds this share of a column, and so many times its neighbours' share.
 _PILE_SHARE, _PILE_HEIGHT = 0.02, 4
 
 

@@ -173,7 +173,7 @@ class Table:
         others = (name for name in self.cells if name not in taken)
         reasons = {name: LISTS if self._column(name).is_list else "text" for name in others}
         numeric = [name for name in self.numeric_names if name not in taken]
-        reasons |= {name: self._not_a_measurement(name, counts) for name in numeric}
+        reasons |= {name: self.why_no_measurement(name, counts) for name in numeric}
         if anything and all(reasons.values()):
             reasons |= dict.fromkeys(numeric, "")
         if all(reasons.values()):
@@ -194,7 +194,8 @@ class Table:
             plain and len(column.text) and not (column.has_leading_zeros or len(column.marks))
         )
 
-    def _not_a_measurement(self, name: str, counts: bool) -> str:
+    def why_no_measurement(self, name: str, counts: bool) -> str:
+        """Of a numeric column; empty if it is one."""
         if role := self.origin.role(name):
             return role
         if self._column(name).has_leading_zeros:

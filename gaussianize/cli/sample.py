@@ -1,0 +1,88 @@
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+from gaussianize.cli.inputs import AS_FOUND, NORMAL_COLUMNS, File, Output, Reading, named_columns
+from gaussianize.plumbing.commands import Seed, tell
+from gaussianize.plumbing.errors import counted, some_of
+from gaussianize.plumbing.files import refuse_overwriting, require_writable, whole_file
+
+if TYPE_CHECKING:
+    from gaussianize.tables.table import Table
+
+
+def sample(
+    file: File,
+    /,
+    *,
+    output: Output,
+    rows: Annotated[int | None, Parameter(alias="-n", validator=validators.Number(gte=1))] = None,
+    columns: str | None = None,
+    seed: Seed = 0,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Write synthetic rows that are like a table's own. This is no guarantee of privacy.
+
+    Example: gaussianize sample rides.csv -n 1000 -o synthetic.csv
+
+    Parameters
+    ----------
+    output
+        The table to write, in any format of `apply`; - for standard output.
+    rows
+        How many to write. By default, as many as FILE has.
+    columns
+        The columns to imitate. By default, the numbers and the text of few values, without
+        identifiers. The values of a text column that is named here are copied, however many.
+    seed
+        Another seed gives other rows.
+    """
+    import pandas as pd
+
+    from gaussianize.joint.synthesis import synthetic_parts
+    from gaussianize.tables.made import made_like
+    from gaussianize.tables.text_output import write_text
+    from gaussianize.tables.write import writer_for
+
+    write = None if str(output) == "-" else writer_for(output)
+    if write:
+        refuse_overwriting(output, file)
+        require_writable(output)
+    table = NORMAL_COLUMNS.table(file, reading)
+    numeric, labelled = _roles(table, named_columns(table, columns))
+    table.warn_of_odd_values(numeric)
+    labels = pd.DataFrame({name: table.labels(name) for name in labelled}, table.cells.index)
+    rows = rows or table.rows or len(table.cells)
+    made = made_like(table, *synthetic_parts(table.measurements(numeric), labels, rows, seed))
+    parts = [(made, pd.DataFrame(index=made.cells.index))]
+    if write:
+        with whole_file(output) as scratch:
+            write(made, parts, scratch)
+    else:
+        write_text(made, parts, sys.stdout.buffer)
+    if table.origin.has_labels:
+        tell(f"The labels of {table.source} are not copied, only its codes.")
+    tell(f"Wrote {counted(rows, 'synthetic row')} to {output}. They are no guarantee of privacy.")
+
+
+def _roles(table: "Table", named: list[str]) -> tuple[list[str], list[str]]:
+    """The columns to draw as numbers, and those whose values are copied. It tells of the rest."""
+    from gaussianize.joint.synthesis import why_not_labels
+
+    numeric, labelled, left = [], [], dict[str, list[str]]()
+    for name in named or table.cells:
+        is_numeric = name in table.numeric_names
+        reason = table.why_no_measurement(name, counts=True) if is_numeric else "text"
+        if is_numeric and (not reason or (named and table.numbers([name])[name].nunique() > 2)):
+            numeric.append(name)
+            continue
+        if not reason.startswith(("identifier", "index")):
+            reason = why_not_labels(name, table.labels(name))
+        if named or not reason:
+            labelled.append(name)
+        else:
+            left.setdefault(reason, []).append(repr(name))
+    for reason, names in left.items():
+        tell(f"Left out ({reason}): {some_of(names, 100)}")
+    return numeric, labelled
