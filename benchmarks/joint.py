@@ -111,9 +111,7 @@ def density(seed):
         }
     table = summarised(results, ".2f")
     wins = table.iloc[:, 1:].lt(table["Ours"], axis=0)
-    print(
-        f"\nOurs beats each on {wins.sum().to_dict()}, and both on {wins.all(axis=1).sum()}."
-    )
+    print(f"\nOurs beats each on {wins.sum().to_dict()}, and both on {wins.all(axis=1).sum()}.")
 
 
 def detectors(old, new, seed):

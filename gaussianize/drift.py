@@ -52,8 +52,8 @@ def check_drift(fit: Fitted | JointGaussianizer, data: Any, *, level: float = 0.
     DataFrame
         A row for each column. `shift` is the change of the mean in standard deviations, and
         `spread` the ratio of new to old, both on the transformed scale and without the outer 2%.
-        `distance` is the largest gap between the two distribution functions. A joint fit adds a last
-        row, named "(whole rows)".
+        `distance` is the largest gap between the two distribution functions. A joint fit adds a
+        last row, named "(whole rows)".
 
     Examples
     --------

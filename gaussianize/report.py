@@ -66,6 +66,7 @@ def _joint(rows: pd.DataFrame, columns: list[ComparedColumn], seed: int) -> dict
         zip(["As they are", "Each column normal", "After a joint fit"], found.stages, strict=True)
     )
     return {
+        "obstacle": "",
         "found": found,
         "stages": stages,
         "others": len(fits) - len(found.columns),

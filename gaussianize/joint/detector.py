@@ -9,7 +9,7 @@ itself, and old and new rows are judged alike.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,19 +19,33 @@ from gaussianize.joint.margins import Margin, forward, log_slopes
 from gaussianize.joint.mixture import Mixture, normal_score, quantile, shares_of
 from gaussianize.joint.search import most_components
 from gaussianize.joint.storing import Numbers, require
-from gaussianize.joint.ties import row_hashes
+from gaussianize.joint.ties import piles_up, row_hashes
 from gaussianize.plumbing.progress import track
-from gaussianize.samples import Floats, mean_and_std, present, thinned
+from gaussianize.samples import Floats, mean_and_std, present, thinned, ties
 
 FEWEST_ROWS = 20
 _FOLDS, _MOST_FITTED, _MOST_KEPT = 5, 8000, 2001
-_STRAIGHT_SIZE, _CURVED_SIZE, _STEPS = 4, 12, 15
-_FREEDOM, _RIDGE = 8, 0.01
+_STEPS, _RIDGE = 15, 0.01
+_CELL_FREEDOM = 8
 # With the curves' whole slopes, a long tail is odd in itself. With none, even a wild value is not.
 _SLOPE_WEIGHT = 0.5
 _WILD, _TRIMMED = 10, 0.02
 _TAIL_SHARE, _FEWEST_IN_TAIL, _SUSPECT_SHARE = 0.05, 20, 0.2
 _ROWS_AT_ONCE = 20_000
+
+
+Kind = Literal["plain", "piled", "mostly tied", "remainder"]
+"""A pile is spread over its normal scores, or else every value outside a large one would be odd.
+A total's remainder stays straight, which shows how far off a sum is."""
+
+
+class _Design(NamedTuple):
+    components: int
+    freedom: int
+
+
+# Columns as they are have the heavier tails.
+_STRAIGHT, _ROUGH, _CURVED = _Design(4, 3), _Design(3, 8), _Design(12, 30)
 
 
 class Expectations(NamedTuple):
@@ -48,13 +62,15 @@ class Expectations(NamedTuple):
 class View:
     margins: list[Margin]
     mixture: Mixture
+    freedom: int
+    """Of its components, when they are read as Student's."""
     slope_weights: Numbers
     usual_slopes: Numbers
     """Each column's mean log slope."""
 
     def __post_init__(self) -> None:
         shapes = {self.slope_weights.shape, self.usual_slopes.shape, self.mixture.means.shape[1:]}
-        require(shapes == {(len(self.margins),)}, "outlier model")
+        require(shapes == {(len(self.margins),)} and self.freedom > 0, "outlier model")
 
     @classmethod
     def of(
@@ -62,25 +78,25 @@ class View:
         x: Floats,
         margins: list[Margin],
         slope_weights: Floats,
-        size: int,
+        design: _Design,
         random: np.random.Generator,
     ) -> "View":
         y, prior = forward(margins, x), Prior(x.shape[1], max(_RIDGE, x.shape[1] / len(x) / 4))
         is_tame = ~(np.abs(y) > _WILD).any(1)
         rows = Training(y[is_tame] if is_tame.mean() > 0.5 else y.clip(-_WILD, _WILD), random)
         rows.one_normal(prior)
-        start = rows.start(min(size, most_components(*rows.y.shape)))
+        start = rows.start(min(design.components, most_components(*rows.y.shape)))
         mixture = rows.improved(start, prior, _STEPS).without_background().mixture(prior)
         slopes = log_slopes(margins, x)
         usual = np.nansum(slopes, 0) / np.maximum((~np.isnan(x)).sum(0), 1)
-        return cls(margins, mixture, slope_weights, usual)
+        return cls(margins, mixture, design.freedom, slope_weights, usual)
 
     def surprise(self, x: Floats) -> Floats:
         """Minus the log density, up to a constant. A missing cell counts as an ordinary one."""
         gaps, mixture = np.isnan(x), self.mixture
         squares = mixture.distances(self._forward(x))[0] + gaps.sum(1, keepdims=True)
         volumes = np.log(np.diagonal(mixture.factors, 0, 1, 2)).sum(1)
-        logs = np.log(mixture.weights) - volumes + _log_student(squares, x.shape[1])
+        logs = np.log(mixture.weights) - volumes + _log_student(squares, x.shape[1], self.freedom)
         slopes = np.where(gaps, 0, log_slopes(self.margins, x) - self.usual_slopes)
         return np.asarray(-shares_of(logs)[1] - slopes @ self.slope_weights)
 
@@ -88,8 +104,8 @@ class View:
         """The fields of `Expectations`, stacked. An odd rest of the row widens them."""
         y, others = self._forward(x), (~np.isnan(x)).sum(1)[:, None, None] - 1
         centres, spreads, squares, volumes = self.mixture.each_given_the_rest(y)
-        spreads = spreads * np.sqrt((_FREEDOM + squares) / (_FREEDOM + others))
-        logs = np.log(self.mixture.weights) - volumes + _log_student(squares, others)
+        spreads = spreads * np.sqrt((_CELL_FREEDOM + squares) / (_CELL_FREEDOM + others))
+        logs = np.log(self.mixture.weights) - volumes + _log_student(squares, others, _CELL_FREEDOM)
         results = np.full((4, *x.shape), np.nan)
         for j, margin in enumerate(self.margins):
             rows = np.flatnonzero(~np.isnan(x[:, j]))
@@ -113,24 +129,21 @@ class Judge:
     curved: View
 
     @classmethod
-    def of(
-        cls, x: Floats, piled: Sequence[bool], totals: Sequence[int], random: np.random.Generator
-    ) -> "Judge":
-        """A pile is spread over its normal scores. A remainder stays straight, to show errors."""
-        straight, curved, weights = [], [], np.zeros(x.shape[1])
-        for j, column in enumerate(x.T):
-            if piled[j] and j not in totals:
-                straight.append(Margin.of(column, "spline"))
-                curved.append(straight[-1])
-            else:
-                straight.append(_robustly_straight(column))
-                curved.append(straight[-1] if j in totals else Margin.of(column, "smooth"))
-                weights[j] = _SLOPE_WEIGHT
-        coarse = View.of(x, straight, 0 * weights, _STRAIGHT_SIZE, random)
+    def of(cls, x: Floats, kinds: Sequence[Kind], random: np.random.Generator) -> "Judge":
+        straight, curved = [], []
+        for column, kind in zip(x.T, kinds, strict=True):
+            line = _robustly_straight(column)
+            curve = Margin.of(column, "smooth" if kind == "plain" else "spline")
+            straight.append(curve if kind == "mostly tied" else line)
+            curved.append(line if kind == "remainder" else curve)
+        weights = _SLOPE_WEIGHT * (np.array(kinds) == "plain")
         # Left in, the oddest rows could have one of the finer components to themselves.
-        surprise = coarse.surprise(x)
-        usual = x[surprise <= np.quantile(surprise, 1 - _TRIMMED)]
-        return cls(coarse, View.of(usual, curved, weights, _CURVED_SIZE, random))
+        rough = View.of(x, curved, 0 * weights, _ROUGH, random).surprise(x)
+        usual = x[rough <= np.quantile(rough, 1 - _TRIMMED)]
+        return cls(
+            View.of(x, straight, 0 * weights, _STRAIGHT, random),
+            View.of(usual, curved, weights, _CURVED, random),
+        )
 
     def scores(self, x: Floats) -> Floats:
         return (self.straight.surprise(x) + self.curved.surprise(x)) / 2
@@ -149,22 +162,18 @@ class Detector:
 
     @classmethod
     def of(
-        cls,
-        x: Floats,
-        spread: Floats,
-        piled: Sequence[bool],
-        totals: Sequence[int],
-        random: np.random.Generator,
+        cls, x: Floats, spread: Floats, remainders: Sequence[int], random: np.random.Generator
     ) -> "Detector":
         """`spread` is x with its ties spread."""
         folds, judges = row_hashes(x) % _FOLDS, []
+        kinds = ["remainder" if j in remainders else _kind(own) for j, own in enumerate(x.T)]
         scores = np.empty(len(x))
         for fold in track(range(_FOLDS), "Learning what is usual", _FOLDS):
             others = np.flatnonzero(folds != fold)
             if len(others) < FEWEST_ROWS // 2:  # Nearly all the rows are one row.
                 others = np.arange(len(x))
             rows = random.permutation(others)[:_MOST_FITTED]
-            judges.append(Judge.of(spread[rows], piled, totals, random))
+            judges.append(Judge.of(spread[rows], kinds, random))
         for judge, rows in _assigned(judges, x):
             scores[rows] = judge.scores(x[rows])
         return cls(judges, thinned(np.sort(scores), _MOST_KEPT), len(x))
@@ -207,6 +216,13 @@ def _assigned(
         yield from ((judge, rows[at : at + most]) for at in range(0, len(rows), most))
 
 
+def _kind(column: Floats) -> Kind:
+    ordered = np.sort(present(column))
+    if not piles_up(ordered):
+        return "plain"
+    return "mostly tied" if 2 * ties(ordered)[1].max() > len(ordered) else "piled"
+
+
 def _robustly_straight(column: Floats) -> Margin:
     if len(values := np.sort(present(column))) < 5:
         return Margin.of(values, "straight")
@@ -215,5 +231,5 @@ def _robustly_straight(column: Floats) -> Margin:
     return Margin(None, np.array([mean]), np.zeros(1), 1 / (std or 1))
 
 
-def _log_student(squares: Floats, width: int | NDArray[np.intp]) -> Floats:
-    return np.asarray(-(_FREEDOM + width) / 2 * np.log1p(squares / _FREEDOM))
+def _log_student(squares: Floats, width: int | NDArray[np.intp], freedom: int) -> Floats:
+    return np.asarray(-(freedom + width) / 2 * np.log1p(squares / freedom))

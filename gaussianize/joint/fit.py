@@ -99,7 +99,8 @@ class JointFit:
         y = forward(margins, spread)
         columns = [
             Column(
-                *distinct[j][[0, -1]].tolist(),
+                float(distinct[j][0]),
+                float(distinct[j][-1]),
                 Grid.of(distinct[j]),
                 found[j],
                 margins[j],
@@ -110,7 +111,7 @@ class JointFit:
         ]
         detector = None
         if detects and len(x) >= FEWEST_ROWS:
-            detector = Detector.of(left, spread, piled, derived, own_random)
+            detector = Detector.of(left, spread, derived, own_random)
         mixture = fitted_mixture(y, plan, random)
         parts = totals, columns, mixture, gaps, Dependence.of(y), detector
         return cls(plan.shape, plan.size, seed, *parts)

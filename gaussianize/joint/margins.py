@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from scipy import special
@@ -37,8 +37,7 @@ class Margin:
         if not len(ordered):  # A fold may hold none of a sparse column.
             ordered = np.zeros(1)
         if shape != "straight" and ordered[0] < ordered[-1]:
-            bend = Asinh().fit_curve(ordered)
-            assert isinstance(bend, AsinhCurve)
+            bend = cast(AsinhCurve, Asinh().fit_curve(ordered))
             ordered = bend.forward(ordered)
         mean, std = mean_and_std(ordered)
         if shape == "spline" and len(ordered) >= 2 * _FEWEST_A_PIECE and std:

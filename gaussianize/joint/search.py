@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -43,6 +44,10 @@ class _Trial(NamedTuple):
         return gains.mean(), gains.std() / np.sqrt(len(gains))
 
 
+def _best(trials: Sequence[_Trial]) -> _Trial:
+    return reduce(lambda best, trial: trial if trial.gain_over(best)[0] > 0 else best, trials)
+
+
 def margins_of(x: Floats, shape: Shape, piled: Sequence[bool]) -> list[Margin]:
     pairs = zip(x.T, piled, strict=True)
     return [Margin.of(column, "spline" if is_piled else shape) for column, is_piled in pairs]
@@ -60,26 +65,23 @@ def best_plan(x: Floats, piled: Sequence[bool], most: int, random: np.random.Gen
     most = min(most, most_components(*x.shape))
     folds = np.arange(len(x)) % _FOLDS
     used = range(min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(x)), _FOLDS))
-    shapes = ["spline"] if all(piled) else get_args(Shape)
+    shapes: tuple[Shape, ...] = ("spline",) if all(piled) else get_args(Shape)
     ladders = [
         _ladder(shape, [_Fold.of(x, folds == f, shape, piled, random) for f in used], most)
         for shape in shapes
     ]
     plain = [next(ladder) for ladder in ladders]
-    best, climbing = plain[0], dict(zip(ladders, plain, strict=True))
-    for trial in plain:
-        best = max(best, trial, key=lambda each: each.gain_over(best)[0])
-    for rung in track(range(most.bit_length() + 1), "Choosing the model", most.bit_length() + 1):
-        for ladder, last in list(climbing.items()):
-            if (trial := next(ladder, None)) is None:
-                break
-            if trial.gain_over(best)[0] > 0:
-                best = trial
-            climbing[ladder] = trial
-            gain, (lag, _) = trial.gain_over(last)[0], best.gain_over(trial)
-            # Two components may gain nothing where four do, as in a ring or a cross.
-            if rung >= 2 and (gain < 0.005 or lag > 3 * gain):
-                del climbing[ladder]
+    best, climbing = _best(plain), dict(zip(ladders, plain, strict=True))
+    for rung in track(range(most.bit_length()), "Choosing the model", most.bit_length()):
+        trials = {ladder: next(ladder) for ladder in climbing}
+        best = _best([best, *trials.values()])
+        # Two components may gain nothing where four do, as in a ring or a cross.
+        climbing = {
+            ladder: trial
+            for ladder, trial in trials.items()
+            if rung < 2
+            or trial.gain_over(climbing[ladder])[0] > best.gain_over(trial)[0] / 2 + 0.005
+        }
     for trial in plain:
         gain, error = best.gain_over(trial)
         if gain <= 2 * error + 0.002:
@@ -139,11 +141,10 @@ def _ladder(shape: Shape, folds: list[_Fold], most: int) -> Iterator[_Trial]:
     def tuned(size: int, fitted: list[Moments], prior: Prior) -> _Trial:
         """The best prior along each axis in turn."""
         best = tried(size, fitted, prior)
-        for axis in range(2):
+        for axis in (1, 0):
             held = best.plan.prior
-            for other in (p for p in _PRIORS if p != held and p[1 - axis] == held[1 - axis]):
-                if (trial := tried(size, fitted, other)).gain_over(best)[0] > 0:
-                    best = trial
+            others = (each for each in _PRIORS if each != held and each[axis] == held[axis])
+            best = _best([best, *(tried(size, fitted, each) for each in others)])
         return best
 
     yield tuned(0, [fold.seen.one_normal(_FIRST_PRIOR) for fold in folds], _FIRST_PRIOR)

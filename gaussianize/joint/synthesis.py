@@ -18,7 +18,7 @@ from gaussianize.frames import as_pandas, like
 from gaussianize.joint.estimator import JointGaussianizer
 from gaussianize.plumbing.errors import DataWarning, InputError, require_whole, some_of
 from gaussianize.plumbing.progress import track
-from gaussianize.samples import Floats, present
+from gaussianize.samples import present
 from gaussianize.tables.codes import identifier
 
 Rows = NDArray[np.intp]
@@ -104,7 +104,7 @@ def synthetic_parts(
         seen = np.sort(present(numbers.iloc[:, j].to_numpy()))
         filled = np.where(np.isnan(column), random.choice(seen, len(column)), column)
         real_ranks[:, j], new_ranks[:, j] = (np.searchsorted(seen, v) for v in (filled, new[:, j]))
-    for j in np.flatnonzero(np.isnan(real).any(0)):
+    for j in np.flatnonzero(np.isnan(real).any(0)).tolist():
         gaps = np.isnan(real[:, j])
         others = (np.delete(each, j, axis=1) for each in (real_ranks, new_ranks))
         new_gaps = gaps[_donors(gaps, *others, random=random)]
@@ -119,7 +119,7 @@ def synthetic_parts(
     return pd.DataFrame(new, columns=numbers.columns), donors
 
 
-def _donors(target: NDArray[Any], *tables: Floats, random: np.random.Generator) -> Rows:
+def _donors(target: NDArray[Any], *tables: NDArray[Any], random: np.random.Generator) -> Rows:
     """For each row of the second table, a row of the first that is like it as to the target."""
     real, new = tables
     if not real.shape[1]:

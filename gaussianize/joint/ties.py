@@ -6,6 +6,7 @@ restored.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -128,7 +129,7 @@ def lots_of(table: Floats, seed: int) -> Floats:
     return _scrambled(keys[:, None] + np.arange(table.shape[1], dtype=np.uint64)) / 2.0**64
 
 
-def _scrambled(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _scrambled(bits: NDArray[Any]) -> NDArray[Any]:
     """One step of SplitMix64."""
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -28,7 +28,7 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(gaussianize, sales,
 
     assert requests == [address]
     assert page.title() == "Normality of sales.csv"
-    assert sorted(page.locator("h2").all_text_contents()) == [SCRIPTED, "change"]
+    assert sorted(page.locator("section h2").all_text_contents()) == [SCRIPTED, "change"]
     assert page.locator("#summary svg").count() == 2
 
     page.locator("#summary").get_by_text(SCRIPTED).click()
