@@ -89,13 +89,16 @@ class JointFit:
         totals, gaps = totals_of(x), Gaps.of(x, random)
         left = remainders(totals, x)
         ordered = [np.sort(present(column)) for column in left.T]
-        found, piled = list(map(Ties.of, ordered)), list(map(piles_up, ordered))
+        derived, piled = [each.column for each in totals], list(map(piles_up, ordered))
+        found = [
+            Ties.of(own, distinct[j] if j in derived else None) for j, own in enumerate(ordered)
+        ]
         if len(x) > MOST_FITTED:
             left = left[random.choice(len(x), MOST_FITTED, replace=False)]
         spread = _spread(found, left, seed)
 
         plan = best_plan(spread, piled, most_components, random)
-        margins, derived = margins_of(spread, plan.shape, piled), [each.column for each in totals]
+        margins = margins_of(spread, plan.shape, piled)
         y = forward(margins, spread)
         columns = [
             Column(

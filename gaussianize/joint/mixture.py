@@ -25,6 +25,9 @@ _NUMBERS_AT_ONCE = 2**19
 # Rows that share their gaps with fewer others than this are factorised one by one, in a batch.
 _FEWEST_ALIKE = 8
 _MOST_STEPS = 200
+# Between far clusters a distribution function is flat to the last digit, and could not be undone.
+# So this slope is added to the map.
+_LEAST_SLOPE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,10 @@ class Mixture:
     def precisions(self) -> Floats:
         return np.linalg.inv(self.covariances).astype(float)
 
+    @property
+    def _tilt(self) -> float:
+        return _LEAST_SLOPE * (len(self.weights) > 1)
+
     def distances(self, y: Floats) -> tuple[Floats, Floats]:
         """[row, component]: squared Mahalanobis distances, and logs of the normalising volumes."""
         squares, volumes = np.empty((2, len(y), len(self.weights)))
@@ -83,7 +90,7 @@ class Mixture:
             for j in range(y.shape[1]):
                 z[rows, j] = normal_score(logs, errors[..., j])
                 logs = _updated(logs, errors[..., j], factors[..., j, j])
-        return np.where(np.isnan(y), np.nan, z)
+        return z + self._tilt * y
 
     def from_normal(self, z: Floats) -> Floats:
         y, gaps = np.empty_like(z), np.isnan(z)
@@ -93,7 +100,7 @@ class Mixture:
             for j in range(z.shape[1]):
                 centres = self.means[:, j] + _explained(factors, errors, j)
                 spreads = np.broadcast_to(factors[..., j, j], centres.shape)
-                y[rows, j] = quantile(logs, centres, spreads, np.nan_to_num(z[rows, j]))
+                y[rows, j] = quantile(logs, centres, spreads, np.nan_to_num(z[rows, j]), self._tilt)
                 errors[..., j] = (y[rows, j, None] - centres) / spreads * ~gaps[rows, j, None]
                 logs = _updated(logs, errors[..., j], spreads)
         return np.where(gaps, np.nan, y)
@@ -185,12 +192,12 @@ def shares_of(logs: Floats) -> tuple[Floats, Floats]:
     return shares / sums, (tops + np.log(sums))[:, 0]
 
 
-def quantile(logs: Floats, centres: Floats, spreads: Floats, z: Floats) -> Floats:
-    """Where each row's mixture in one dimension has the normal score z. `logs` are log weights.
+def quantile(logs: Floats, centres: Floats, spreads: Floats, z: Floats, tilt: float = 0) -> Floats:
+    """The y at which each row's mixture in one dimension has the normal score z - tilt * y.
 
-    Newton's method, with bisection whenever a step leaves the bracket or fails to shrink.
+    `logs` are log weights. Newton's method, with bisection where a step strays or fails to shrink.
     """
-    each = centres + spreads * z[:, None]
+    each = (centres + spreads * z[:, None]) / (1 + tilt * spreads)
     low, high, y = each.min(1), each.max(1), (np.exp(logs) * each).sum(1)
     rows, last_steps = np.flatnonzero(low < high), high - low
     for _ in range(_MOST_STEPS):
@@ -198,11 +205,11 @@ def quantile(logs: Floats, centres: Floats, spreads: Floats, z: Floats) -> Float
             break
         at, errors = y[rows], (y[rows, None] - centres[rows]) / spreads[rows]
         scores = normal_score(logs[rows], errors)
-        excess = scores - z[rows]
+        excess = scores + tilt * at - z[rows]
         low[rows], high[rows] = np.where(excess < 0, [at, high[rows]], [low[rows], at])
         with np.errstate(all="ignore"):
             heights = np.exp(logs[rows] + (scores[:, None] ** 2 - errors**2) / 2) / spreads[rows]
-            steps = excess / heights.sum(1)
+            steps = excess / (heights.sum(1) + tilt)
         is_done = np.abs(steps) <= 1e-13 * (1 + np.abs(at))
         is_safe = (low[rows] < at - steps) & (at - steps < high[rows])
         is_safe &= 2 * np.abs(steps) <= last_steps[rows]

@@ -65,17 +65,19 @@ class Ties:
         require(rises(self.atoms) and (self.width > 0 or not has_cells), "ties")
 
     @classmethod
-    def of(cls, ordered: Floats) -> "Ties":
+    def of(cls, ordered: Floats, like: Floats | None = None) -> "Ties":
+        """The cells are as fine as the distinct values `like` need, if there are such."""
         distinct, counts = ties(ordered)
         is_atom = counts >= max(3, len(ordered) / _MOST_ATOMS)
         if not is_atom.any() and len(distinct) > max(0.9 * len(ordered), 1):
             return cls(0.0, None, np.empty(0))
+        atoms = distinct[is_atom]
+        distinct = distinct if like is None else np.union1d(distinct, like)
         if len(distinct) > 1 and (grid := Grid.of(distinct)):
             return cls(grid.step, grid, np.empty(0))
         if len(distinct) == 1:
             return cls(1e-6 * (abs(distinct[0]) or 1), None, distinct)
-        atoms, gaps = distinct[is_atom], np.diff(distinct)
-        width = max(float(np.median(gaps)), 1e-9 * np.abs(distinct).max())
+        width = max(float(np.median(np.diff(distinct))), 1e-9 * np.abs(distinct).max())
         return cls(float(np.diff(atoms).min(initial=width)), None, atoms)
 
     def spread(self, x: Floats, lots: Floats) -> Floats:
