@@ -21,7 +21,9 @@ _FEWEST_WITH_GAPS = 25
 
 
 class Prior(NamedTuple):
-    """Each component gets so many `rows` more, with the pooled covariance plus a `ridge`."""
+    """Each component gets so many `rows` more. Their covariance is the pooled one, mixed with
+    `ridge` times as much of the identity.
+    """
 
     rows: float
     ridge: float
@@ -55,7 +57,7 @@ class Moments(NamedTuple):
     def mixture(self, prior: Prior) -> Mixture:
         """The background, if any, comes last."""
         identity, total = np.eye(self.means.shape[1]), self.counts.sum()
-        target = self.scatters.sum(0) / total + prior.ridge * identity
+        target = (self.scatters.sum(0) / total + prior.ridge * identity) / (1 + prior.ridge)
         counts = self.counts[:, None, None] + prior.rows
         covariances = (self.scatters + prior.rows * target) / counts
         # In proportion, so that no wild row can make a covariance singular in floating point.

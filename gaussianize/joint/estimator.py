@@ -37,8 +37,8 @@ class JointGaussianizer(OneToOneFeatureMixin, TransformerMixin, DensityMixin, Ba
 
     Each column goes through a curve, and the row through Rosenblatt's map of a Gaussian mixture.
     Held-out likelihood decides on the curves and on the mixture's size. Where neither helps, or
-    with fewer than 40 rows, it is plain whitening. Column j of the output is the part of column j
-    that the earlier columns do not explain. NaN passes through.
+    with fewer than 40 rows or two a column, it is plain whitening. Column j of the output is the
+    part of column j that the earlier columns do not explain. NaN passes through.
 
     A rounded or tied value is spread over its step, by a draw that its row's values decide. The
     inverse gives it back.

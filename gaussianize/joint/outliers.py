@@ -103,4 +103,6 @@ def _in_words(cell: Cell) -> str:
         f"{float(f'{cell[name]:.{digits}g}'):.12g}" for name in ("expected", "low", "high")
     )
     span = f" ({low} to {high})" * (low != high)
-    return f"{cell['column']} is {cell['value']:.12g}, expected {expected}{span}"
+    is_short = float(f"{cell['value']:.10g}") == cell["value"]
+    value = f"{cell['value']:.{12 if is_short else digits}g}"
+    return f"{cell['column']} is {value}, expected {expected}{span}"

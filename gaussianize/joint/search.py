@@ -19,7 +19,7 @@ _MOST_SEARCHED = 15_000
 _FEWEST_A_COMPONENT = 12
 # Components times columns squared, which is what a row costs.
 _MOST_WORK = 100_000
-_PRIORS = [Prior(rows, ridge) for rows in (1, 4, 16, 64, 256, 2048) for ridge in (0, 0.03, 0.3, 2)]
+_PRIORS = [Prior(rows, ridge) for rows in (1, 4, 16, 64, 256, 2048) for ridge in (0, 0.03, 0.3, 5)]
 _FIRST_PRIOR = Prior(4, 0.03)
 _STEPS, _STARTS = 20, 4
 # One wild row must not decide between two models.
@@ -53,14 +53,16 @@ def margins_of(x: Floats, shape: Shape, piled: Sequence[bool]) -> list[Margin]:
     return [Margin.of(column, "spline" if is_piled else shape) for column, is_piled in pairs]
 
 
-def most_components(rows: int, columns: int) -> int:
-    return max(min(rows // _FEWEST_A_COMPONENT, _MOST_WORK // columns**2), 1)
+def most_components(rows: int, columns: int, fewest_each: int = _FEWEST_A_COMPONENT) -> int:
+    return max(min(rows // fewest_each, _MOST_WORK // columns**2), 1)
 
 
 def best_plan(x: Floats, piled: Sequence[bool], most: int, random: np.random.Generator) -> Plan:
     """Plain whitening, or else one normal after curves, unless something is clearly better."""
-    if len(x) < FEWEST_SEARCHED:
-        return Plan("straight", 0, Prior(1, 2 * x.shape[1] / len(x)))
+    rows, width = x.shape
+    if rows < max(FEWEST_SEARCHED, 2 * width):
+        # Correlations are shrunk by a third with as many rows as columns, and hardly with twice.
+        return Plan("straight", 0, Prior(max(width**2 / rows - width / 2, 0.01), 100))
     x = x[random.permutation(len(x))[:_MOST_SEARCHED]]
     most = min(most, most_components(*x.shape))
     folds = np.arange(len(x)) % _FOLDS

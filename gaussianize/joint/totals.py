@@ -12,7 +12,7 @@ import numpy as np
 from gaussianize.joint.gaps import mostly_complete
 from gaussianize.joint.storing import Numbers, require
 from gaussianize.joint.ties import piles_up
-from gaussianize.samples import Floats, thinned
+from gaussianize.samples import Floats, mean_and_std, thinned
 
 _MOST_ROWS = 3000
 _DIGITS = 13
@@ -92,14 +92,14 @@ def _total(x: Floats, column: int, others: list[int]) -> Total | None:
         return plain if plain.parts else None
     if _spread(left) > _EXACT * spread:
         return None
-    parts = parts[np.abs(weights) * x[:, parts].std(0) > _spread(left) + 1e-6 * spread]
+    parts = parts[np.abs(weights) * _stds(x[:, parts]) > _spread(left) + 1e-6 * spread]
     weights, left = _regression(x[:, parts], target)
     return Total(column, parts.tolist(), weights, float(np.median(left)))
 
 
 def _regression(x: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The weights by least squares without the rows that fit worst, and what they leave."""
-    scales, kept = x.std(0), np.ones(len(x), bool)
+    scales, kept = _stds(x), np.ones(len(x), bool)
     weights, left = np.zeros(x.shape[1]), target
     for _ in range(6):
         own = (x[kept] - x[kept].mean(0)) / scales
@@ -111,6 +111,10 @@ def _regression(x: Floats, target: Floats) -> tuple[Floats, Floats]:
             break
         kept = np.abs(left - np.median(left)) <= 3 * _spread(left) + 1e-9 * _spread(target)
     return weights, left
+
+
+def _stds(x: Floats) -> Floats:
+    return np.array([mean_and_std(column)[1] for column in x.T])
 
 
 def _spread(values: Floats) -> float:
