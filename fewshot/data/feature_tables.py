@@ -13,8 +13,15 @@ from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
 from fewshot.data.features import Features
+from fewshot.data.spellings import as_it_looks, warn_of_merged
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
-from gaussianize.plumbing.limits import ARRAY_GIGABYTES, parquet_values, require_size
+from gaussianize.plumbing.limits import (
+    ARRAY_GIGABYTES,
+    WHOLE_GIGABYTES,
+    parquet_values,
+    require_size,
+    row_group_sizes,
+)
 from gaussianize.tables.read import read_table
 
 _LABEL = re.compile(r"labels?|(class|label)[ _]?(name|id)|class|target|category", re.I)
@@ -37,7 +44,7 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
                 "Give its value, or drop the row.",
             )
     numbers = numbers.dropna(axis="columns", how="all")
-    labels = _as_they_look(table.cells[label]) if label and labelled else None
+    labels = _as_they_look(path, table.cells[label]) if label and labelled else None
     for name, gaps in pd.concat([numbers, labels], axis="columns").isna().items():
         if gaps.any():
             raise InputError(
@@ -48,14 +55,17 @@ def read_spreadsheet(path: Path, labelled: bool) -> Features:
     return _from_columns(path, columns, labels, [name for name in table.cells if name != label])
 
 
-def _as_they_look(labels: pd.Series) -> pd.Series:
-    """Labels that differ only in their kind of space or of accent are one class."""
-    return labels.astype(str).str.normalize("NFC").str.split().str.join(" ").replace("", None)
+def _as_they_look(path: Path, labels: pd.Series) -> pd.Series:
+    typed = labels.astype(str)
+    warn_of_merged(path, typed.dropna())
+    return typed.map(as_it_looks, na_action="ignore").replace("", None)
 
 
 def read_parquet(path: Path, labelled: bool) -> Features:
     file = parquet.ParquetFile(path)
     require_size(path, 4 * parquet_values(file), ARRAY_GIGABYTES)
+    # A table counts 8 bytes a number where features take 4. What is left is text.
+    require_size(path, sum(row_group_sizes(path)) - 8 * parquet_values(file), WHOLE_GIGABYTES)
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     numeric = [name for name, kind in types.items() if _is_number(kind)]
     vectors = [

@@ -41,7 +41,7 @@ class Format:
             try:
                 save_file(packed, scratch, metadata)
             except SafetensorError as error:
-                raise OSError(f"Cannot write {path}: {error}") from None
+                raise OSError(str(error)) from None
 
     def read(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if is_safetensors(path):
@@ -55,7 +55,8 @@ class Format:
                     names = file.keys()
                     about = {name: json.loads(text) for name, text in metadata.items()}
                     about["version"] = int(version)
-                    return {name: file.get_tensor(name) for name in names}, about
+                    # A view would keep the file mapped, and Windows could not replace it.
+                    return {name: file.get_tensor(name).clone() for name in names}, about
         raise InputError(f"{path} is not {self.noun}.", self.remedy)
 
 
