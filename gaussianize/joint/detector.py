@@ -203,8 +203,9 @@ class Detector:
         excess = self.usual[-count:] - start
         scale = max(np.minimum(excess, excess[trusted - 1]).sum() / trusted, 0.25)
         shares = (size + 1 - np.searchsorted(self.usual, scores - 1e-9)) / (size + 1)
-        # Lomax's form of it allows for the doubt about the scale.
-        beyond = (1 + np.maximum(scores - start, 0) / (trusted * scale)) ** -trusted
+        # Lomax's form of it allows for doubt about the scale, and about judges fitted to few rows.
+        shape = min(trusted, self.rows / 10)
+        beyond = (1 + np.maximum(scores - start, 0) / (shape * scale)) ** -shape
         return np.where(scores > start + 1e-9, (count + 1) / (size + 1) * beyond, shares)
 
 

@@ -1,6 +1,7 @@
 """The joint map and its density, against plain versions and known answers."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -276,7 +277,8 @@ def test_a_saved_fit_gives_the_same_numbers(messy, tmp_path):
     ],
 )
 def test_a_damaged_fit_is_refused(tmp_path, place, value):
-    stored = json.loads((Path(__file__).parents[1] / "stored" / "joint.json").read_bytes())
+    with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / "version-2-joint.zip") as archive:
+        stored = json.loads(archive.read("joint.json"))
     part = stored["joint"]
     for key in place[:-1]:
         part = part[key]

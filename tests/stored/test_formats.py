@@ -12,6 +12,7 @@ import torch
 from fewshot import load_features
 from fewshot.backbones import extraction
 from fewshot.backbones.training.folder import STATE
+from gaussianize import load_fit
 from gaussianize.transforms import TRANSFORMS
 
 TRAIN = "fewshot train images --val images --arch conv4 --size 16 --epochs 2 -o training"
@@ -27,6 +28,7 @@ READERS = {
     "batched.json": "gaussianize apply sites.csv --using batched.json -o out.csv",
     "framed.model": "fewshot predict framed.model deep",
     "heap.safetensors": "fewshot predict framed.model heap.safetensors",
+    "joint.json": "gaussianize outliers rides.csv --using joint.json --format json",
     "named.safetensors": "fewshot predict model named.safetensors",
     "evaluated/results.json": "fewshot report evaluated -o report",
     "ran/results.json": "fewshot report ran -o report",
@@ -123,6 +125,18 @@ def test_a_fit_with_batches_random_ties_and_a_sketch(shell):
     pd.testing.assert_frame_equal(now, then, rtol=1e-9)
     records = shell("gaussianize check sites.csv --using batched.json --format json").records
     assert [each["distance"] for each in records] == [0] * 4
+
+
+def test_a_joint_fit(shell):
+    shell("gaussianize apply rides.csv --using joint.json -o out.csv")
+    pd.testing.assert_frame_equal(*map(pd.read_csv, ["out.csv", "rides-normal.csv"]), rtol=1e-7)
+    shell("gaussianize apply rides-normal.csv --using joint.json --inverse -o back.csv")
+    pd.testing.assert_frame_equal(*map(pd.read_csv, ["back.csv", "rides.csv"]), rtol=1e-9)
+    now = pd.DataFrame(shell(READERS["joint.json"]).records).set_index("row").sort_index()
+    then = pd.read_csv("rides-scores.csv")
+    np.testing.assert_allclose(now[["score", "p_value"]], then[["score", "p_value"]], rtol=1e-7)
+    densities = load_fit("joint.json").score_samples(pd.read_csv("rides.csv"))
+    np.testing.assert_allclose(densities, then["log_density"], rtol=1e-7)
 
 
 def test_features_with_item_names(shell):
