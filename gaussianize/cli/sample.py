@@ -63,7 +63,8 @@ def sample(
         write_text(made, parts, sys.stdout.buffer)
     if table.origin.has_labels:
         tell(f"The labels of {table.source} are not copied, only its codes.")
-    tell(f"Wrote {counted(rows, 'synthetic row')} to {output}. They are no guarantee of privacy.")
+    place = f" to {output}" if write else ""
+    tell(f"Wrote {counted(rows, 'synthetic row')}{place}. This is no guarantee of privacy.")
 
 
 def _roles(table: "Table", named: list[str]) -> tuple[list[str], list[str]]:

@@ -25,7 +25,7 @@ from gaussianize.samples import Floats, mean_and_std, present, thinned, ties
 
 FEWEST_ROWS = 20
 _FOLDS, _MOST_FITTED, _MOST_KEPT = 5, 8000, 2001
-_STEPS, _RIDGE = 15, 0.01
+_STEPS, _RIDGE = 15, 0.003
 _CELL_FREEDOM = 8
 # With the curves' whole slopes, a long tail is odd in itself. With none, even a wild value is not.
 _SLOPE_WEIGHT = 0.5
@@ -138,8 +138,10 @@ class Judge:
             straight.append(curve if kind == "mostly tied" else line)
             curved.append(line if kind == "remainder" else curve)
         weights = _SLOPE_WEIGHT * (np.array(kinds) == "plain")
-        # Left in, the oddest rows could have one of the finer components to themselves.
+        # Left in, rows that break the pattern could have a finer component to themselves. Those
+        # that only lie far along it stay, so the part that each column explains alone is taken off.
         rough = View.of(x, curved, 0 * weights, _ROUGH, random).surprise(x)
+        rough -= np.nansum(forward(curved, x).clip(-4, 4) ** 2, axis=1) / 2
         usual = x[rough <= np.quantile(rough, 1 - _TRIMMED)]
         return cls(
             View.of(x, straight, 0 * weights, _STRAIGHT, random),

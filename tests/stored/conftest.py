@@ -1,5 +1,6 @@
 """version-1.zip holds a file of every stored format, and version-2.zip one of each that changed.
 version-2-images.zip holds files from before and after weights and pixel ranges were recorded.
+version-2-joint.zip holds a joint fit.
 
 They are made from synthetic data. Never remake them.
 Beside them are their inputs, and what the commands gave for them. The network's weights were
