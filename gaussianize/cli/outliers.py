@@ -77,7 +77,7 @@ def outliers(
         "row": [str(row) for row in found["row"]],
         "p": [f"{p:.1g}" for p in found["p_value"]],
         "p holm": [f"{p:.1g}" for p in found["p_holm"]],
-        "why": [why or "no one cell stands out" for why in found["why"]],
+        "why": list(found["why"]),
     }
     remarks = [
         f"The oddest {len(found):,} of {len(p_holm):,} rows, by their numbers in the file. "

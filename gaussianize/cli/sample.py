@@ -75,7 +75,9 @@ def _roles(table: "Table", named: list[str]) -> tuple[list[str], list[str]]:
     for name in named or table.cells:
         is_numeric = name in table.numeric_names
         reason = table.why_no_measurement(name, counts=True) if is_numeric else "text"
-        if is_numeric and (not reason or (named and table.numbers([name])[name].nunique() > 2)):
+        if named and is_numeric and "leading zeros" not in reason:
+            reason *= table.numbers([name])[name].nunique() <= 2
+        if not reason:
             numeric.append(name)
             continue
         if not reason.startswith(("identifier", "index")):

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import kmeans_plusplus
 
 from gaussianize.joint.mixture import Mixture, shares_of
 from gaussianize.samples import Floats
@@ -88,6 +87,8 @@ class Training:
 
     def start(self, size: int) -> Moments:
         """From the cells of k-means++."""
+        from sklearn.cluster import kmeans_plusplus  # It is slow to import.
+
         # Clipped, so that the seeds are not spent on strays.
         near = self.y.clip(-3, 3)
         seeds = kmeans_plusplus(near, size, random_state=int(self.random.integers(2**31)))[0]

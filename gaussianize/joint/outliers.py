@@ -38,14 +38,14 @@ def ranked(
     p_holm = np.maximum.accumulate(p_values * np.arange(len(p_values), 0, -1)).clip(max=1)
     explained = max(int((p_values < _EXPLAINED_LEVEL).sum()), _ALWAYS_EXPLAINED)
     cells = _odd_cells(fit, kept.to_numpy(float)[:explained], list(kept.columns))
-    cells += [[] for _ in range(len(kept) - len(cells))]
+    why = ["; ".join(map(_in_words, own)) or "no one cell stands out" for own in cells]
     table = {
         "row": list(kept.index),
         "score": scores,
         "p_value": p_values[: len(kept)],
         "p_holm": p_holm[: len(kept)],
-        "why": ["; ".join(map(_in_words, own)) for own in cells],
-        "cells": cells,
+        "why": why + [""] * (len(kept) - len(why)),
+        "cells": cells + [[] for _ in range(len(kept) - len(cells))],
     }
     return pd.DataFrame(table), p_holm
 

@@ -62,6 +62,7 @@ def synthesize(data: Any, n_rows: int, *, seed: int = 0) -> Any:
     labelled = [name for name in kept if name not in numeric]
     numbers, donors = synthetic_parts(frame[numeric], frame[labelled], n_rows, seed)
     labels = {name: frame[name].iloc[rows].reset_index(drop=True) for name, rows in donors.items()}
+    numbers = numbers.round({name: 0 for name in numeric if frame[name].dtype.kind in "iu"})
     table = numbers.astype(frame.dtypes[numeric]).join(pd.DataFrame(labels, numbers.index))
     return like(data, table[kept])
 

@@ -49,6 +49,7 @@ def made_like(
 def _stored(table: Table, name: str, values: pd.Series) -> pd.Series:
     kind = table.cells[name].dtype
     if not table.origin.separator:
+        values = values.round() if kind.kind in "iu" else values
         return values.astype(kind) if kind.kind in "iuf" else values
     if (values.dropna() % 1 == 0).all() and values.abs().max() < 1e15:
         values = values.astype("Int64")
