@@ -38,7 +38,8 @@ def check_methods(novel, base, device, small):
         here["method"], here["accuracy"], there["accuracy"], strict=True
     ):
         row(f"`{name}`", f"{first:.2f}", f"{second:.2f}")
-        yield f"{name}'s accuracy", abs(first - second) < 0.5
+        # Each device makes its own draws for dc.
+        yield f"{name}'s accuracy", abs(first - second) < (2 if name == "dc" else 0.5)
 
     many = {"methods": "tp-vae", "shots": 5, "episodes": 10 if small else 10_000, "device": device}
     (seconds,), _ = race(lambda: evaluate(novel, **many), rounds=2)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sklearn.model_selection import ParameterGrid
 
+from fewshot.catalogue import canonical, lacks_base, option_name
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base, Method, OneByOne
 from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
@@ -31,10 +32,7 @@ class Contender:
 
     def require_base(self, has_base: bool) -> None:
         if self.trait("needs_base") and not has_base:
-            raise InputError(
-                f"{self.name} needs the base classes' features.",
-                Remedy("Pass {base}, or choose another method."),
-            )
+            raise lacks_base(self.name)
 
     def options(self) -> dict[str, Any]:
         """By the names that users type: `lambda`, which Python has to spell `lambda_`."""
@@ -49,7 +47,7 @@ class Contender:
     def with_options(self, options: Mapping[str, Any]) -> "Contender":
         known, changes = self.options(), {}
         for given, value in options.items():
-            name = given.replace("-", "_").rstrip("_")
+            name = option_name(given)
             if name not in known:
                 if not known:
                     raise InputError(f"{self.name} has no options, so {given!r} cannot be set.")
@@ -134,11 +132,6 @@ def gather_contenders(
 
 def options_text(options: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in options.items())
-
-
-def canonical(name: str) -> str:
-    """Our own names are in lower case. A user's module:Name is left as it is."""
-    return name if ":" in name else name.lower()
 
 
 def _contender(given: Any) -> Contender:

@@ -8,7 +8,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from fewshot.solvers.cores import even_size, stop_if_abandoned
 from fewshot.solvers.geometry import lengths
+from fewshot.solvers.memory import free_floats
 
 Scores = Float[Tensor, "episode query way"]
 Classify = Callable[["Episodes"], Scores]
@@ -85,9 +87,9 @@ class Episodes:
         """With `function` applied to the support and to the queries."""
         return replace(self, support=function(self.support), query=function(self.query))
 
-    def generators(self) -> list[torch.Generator]:
-        """On the CPU whatever the device, so that every device sees the same draws."""
-        return [torch.Generator().manual_seed(seed) for seed in self.seeds.tolist()]
+    def generators(self, device: torch.device | str = "cpu") -> list[torch.Generator]:
+        """One for each episode. Those on the CPU give the same draws wherever the episodes are."""
+        return [torch.Generator(device).manual_seed(seed) for seed in self.seeds.tolist()]
 
     def split(self, size: int) -> Iterator["Episodes"]:
         for start in range(0, len(self), size):
@@ -103,7 +105,12 @@ class Episodes:
         `floats_each` is the size of an episode's working data; by default, that of its features.
         """
         floats_each = floats_each or self.support[0].numel() + self.query[0].numel()
-        budget = 2**21 if self.support.device.type == "cpu" else 2**27
-        # An even number of episodes keeps a pair of cores equally busy.
-        size = max(budget // floats_each // 2 * 2, 1)
-        return torch.cat([classify(part) for part in self.split(size)])
+        if (device := self.support.device).type == "cuda":
+            budget = min(2**27, free_floats(device) // 16)
+        else:
+            budget = 2**20 * torch.get_num_threads()
+        scores = []
+        for part in self.split(even_size(len(self), budget // floats_each)):
+            stop_if_abandoned()
+            scores.append(classify(part))
+        return torch.cat(scores)

@@ -25,6 +25,7 @@ MOST_NORMAL, BEST_ON_VAL = "most-normal", "best-on-val"
 WHITEN, NORMAL_WITHIN = "whiten", "most-normal-within"
 BY_CLASS = (NORMAL_WITHIN, WHITEN)
 """Those that use the base's labels."""
+TRANSFORM_NAMES = [*TRANSFORMS, *BY_CLASS, MOST_NORMAL, BEST_ON_VAL]
 _MOST_A_CLASS, _MOST_GROUPS = 30, 100
 _SHIFT_SHARE = 0.01
 _FLOATS_AT_ONCE = 2**21
@@ -34,8 +35,8 @@ _FARTHEST_Z = 1e4
 
 def require_transform(name: str, *, has_base: bool, has_val: bool) -> None:
     """It is a transform, or a rule for choosing one, and the features that it needs are there."""
-    if name not in (known := [*TRANSFORMS, *BY_CLASS, MOST_NORMAL, BEST_ON_VAL]):
-        raise unknown_name("transform", name, known)
+    if name not in TRANSFORM_NAMES:
+        raise unknown_name("transform", name, TRANSFORM_NAMES)
     if name == BEST_ON_VAL:
         if not has_val:
             raise InputError(

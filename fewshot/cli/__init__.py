@@ -24,3 +24,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         tell(f"error: {advice_for(error)}")
         return 2
+    except RuntimeError as error:
+        from fewshot.solvers.memory import is_out_of_memory
+
+        if not is_out_of_memory(error):
+            raise
+        tell("error: Out of memory. Use smaller episodes, batches or images, or another --device.")
+        return 2

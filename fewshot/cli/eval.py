@@ -1,11 +1,14 @@
 import json
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from fewshot.catalogue import canonical
+from fewshot.cli import early
 from gaussianize.plumbing.commands import Format, listed, names, show, tell
-from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.errors import InputError, require_whole
 
 
 def evaluate(
@@ -82,6 +85,25 @@ def evaluate(
     format
         How to print the table.
     """
+    from fewshot.evaluation.protocols import Protocol
+
+    shapes: dict[str, Any] = {
+        "ways": _whole_numbers("--ways", ways),
+        "shots": _whole_numbers("--shots", shots),
+        "queries": queries or [15],
+        "present": _whole_numbers("--present", present),
+        "unlabelled": _whole_numbers("--unlabelled", unlabelled),
+        "outliers": _whole_numbers("--outliers", outliers),
+    }
+    settings, named = _options(options or []), [*(listed(methods) or ()), *filter(None, [baseline])]
+    early.check_methods(named, settings, has_base=bool(base or not novel))
+    early.check_transforms(names(transforms) or [])
+    require_whole("episodes", episodes, 1)
+    require_whole("seed", seed, 0)
+    for shape in product(*shapes.values()):
+        Protocol.parse(*shape)
+    early.require_files(novel, base, val)
+
     from fewshot.experiments.comparison import evaluate
     from fewshot.experiments.results import FILE_NAME
     from fewshot.reporting.latex import comparison_latex
@@ -93,15 +115,10 @@ def evaluate(
         val=val,
         methods=listed(methods),
         transforms=names(transforms),
-        ways=_whole_numbers("--ways", ways),
-        shots=_whole_numbers("--shots", shots),
-        queries=queries or 15,
-        present=_whole_numbers("--present", present),
-        unlabelled=_whole_numbers("--unlabelled", unlabelled),
-        outliers=_whole_numbers("--outliers", outliers),
+        **shapes,
         episodes=episodes,
         seed=seed,
-        options=_options(options or []),
+        options=settings,
         baseline=baseline,
         disjoint=disjoint,
         device=device,
@@ -124,8 +141,6 @@ def _whole_numbers(flag: str, text: str) -> list[Any]:
 
 
 def _options(settings: list[str]) -> dict[str, dict[str, Any]]:
-    from fewshot.contenders import canonical
-
     options: dict[str, dict[str, Any]] = {}
     for setting in settings:
         key, _, text = setting.partition("=")

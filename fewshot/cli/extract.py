@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_files, require_images
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, whole_file
@@ -48,6 +49,11 @@ def extract(
     device
         Where to compute. A GPU uses mixed precision.
     """
+    if output.suffix.lower() != ".safetensors":
+        raise InputError(f"Features are written as safetensors, so end {output} in .safetensors.")
+    require_images(images)
+    require_files(classes)
+
     from fewshot.backbones import extraction
     from fewshot.backbones.checkpoints import BEST
     from fewshot.backbones.loading import load_backbone
@@ -60,8 +66,6 @@ def extract(
     from fewshot.data.leaks import pretraining_leak
     from fewshot.devices import resolve_device
 
-    if output.suffix.lower() != ".safetensors":
-        raise InputError(f"Features are written as safetensors, so end {output} in .safetensors.")
     refuse_overwriting(output, Path(backbone), Path(backbone) / BEST)
     where, ranges = resolve_device(device), parse_ranges(pixel_range)
     found, unfinished = find_images(images, split, classes, or_unlabelled=True), Unfinished(output)

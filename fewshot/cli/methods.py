@@ -1,3 +1,4 @@
+from fewshot.catalogue import catalogue
 from gaussianize.plumbing.commands import Format, show
 
 
@@ -13,22 +14,9 @@ def methods(*, format: Format = "table") -> None:
     """
     import pandas as pd
 
-    from fewshot.contenders import gather_contenders
-    from fewshot.methods import METHODS
     from gaussianize.plumbing.printing import View
 
-    records = [
-        {
-            "method": each.name,
-            **{trait: each.trait(trait) for trait in ("paper", "transductive", "assumes_balance")},
-            **{trait: each.trait(trait) for trait in ("needs_base", "transform")},
-            "options": " ".join(
-                f"{name}={_typed(value)}" for name, value in each.options().items()
-            ),
-            "tuned_on_val": " ".join(each.tunable()),
-        }
-        for each in gather_contenders(list(METHODS), {})
-    ]
+    records = catalogue()["methods"]
     table = pd.DataFrame(records)
 
     def ticks(trait: str) -> list[str]:
@@ -46,8 +34,3 @@ def methods(*, format: Format = "table") -> None:
         for row in records
     ]
     show(table, View(cells, [], notes, ["Set an option with --set METHOD.OPTION=VALUE."]), format)
-
-
-def _typed(value: object) -> str:
-    """As `--set` takes it."""
-    return "null" if value is None else str(value).lower()

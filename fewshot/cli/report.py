@@ -3,6 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import tell
 
 
@@ -18,6 +19,8 @@ def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) 
     output
         The folder to write to.
     """
+    require_files(results)
+
     from fewshot.experiments.results import read_results
     from fewshot.reporting.report import PAGE, write_report
 

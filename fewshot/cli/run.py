@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import counted
 
@@ -35,6 +36,8 @@ def run(
     device
         Where to compute.
     """
+    require_files(experiment)
+
     from fewshot.experiments.cache import CellCache
     from fewshot.experiments.files import read_experiment
     from fewshot.experiments.results import EXPERIMENT, FILE_NAME, require_room, write_experiment

@@ -15,13 +15,15 @@ from fewshot.evaluation.protocols import OUTLIER, Tasks
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base
 from fewshot.solvers.convergence import convergence_notes
+from fewshot.solvers.cores import even_size, side_by_side
+from fewshot.solvers.memory import Halving, free_floats
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.progress import task
 from gaussianize.samples import Floats
 
 # On a CPU, larger chunks fall out of the cache and gain nothing.
-_CHUNK_FLOATS = {"cpu": 7_500_000, "cuda": 2**28}
-_MOST_EPISODES = {"cpu": 256, "cuda": 16_384}
+_CPU_FLOATS, _CPU_EPISODES = 7_500_000, 256
+_GPU_FLOATS, _GPU_EPISODES = 2**28, 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,15 @@ class Outcome:
 
 
 def chunk_size(tasks: Tasks, features: Tensor) -> int:
-    points, kind = tasks.support.shape[1] + tasks.query.shape[1], features.device.type
-    fitting = _CHUNK_FLOATS[kind] // (points * (features.shape[1] + points))
-    return min(max(fitting // 2 * 2, 1), _MOST_EPISODES[kind])
+    floats, most = _CPU_FLOATS, _CPU_EPISODES
+    if features.is_cuda:  # A method holds several copies of its episodes, some in float64.
+        floats, most = min(_GPU_FLOATS, free_floats(features.device) // 16), _GPU_EPISODES
+    return min(max(floats // _floats_each(tasks, features) // 2 * 2, 1), most)
+
+
+def _floats_each(tasks: Tasks, features: Tensor) -> int:
+    points: int = tasks.support.shape[1] + tasks.query.shape[1]
+    return points * (features.shape[1] + points)
 
 
 def episodes_of(
@@ -70,7 +78,6 @@ def measure(
     description: str = "",
     chunk: int | None = None,
 ) -> Outcome:
-    chunk = chunk or chunk_size(tasks, features)
     accuracy, class_accuracy = np.empty(len(tasks)), np.empty(len(tasks))
     auroc = np.empty(len(tasks)) if tasks.protocol.outliers else None
     notes = []
@@ -81,31 +88,54 @@ def measure(
     elif tasks.query.shape[1] == 1 and contender.trait("fewest_queries"):
         contender = contender.for_lone_queries()
         notes.append("With one query there is nothing to transduce, so its inductive form ran.")
-    # Built-in methods write their gradients out. A user's own may need autograd.
+    # Built-in methods write their gradients out, and keep no state. A user's own may need autograd,
+    # or a thread to itself.
     built_in = type(contender.method) in METHODS.values()
+    is_shared_out = built_in and features.is_cpu and _floats_each(tasks, features) < _CPU_FLOATS
+    sharers = torch.get_num_threads() if is_shared_out else 1
+    most = chunk_size(tasks, features) // min(sharers, 2)
+    parts = list(tasks.batches(chunk or even_size(len(tasks), most, sharers)))
+    open_set = contender.trait("_for_outliers") if auroc is not None else None
+    ways, halving = tasks.protocol.ways, Halving()
+
+    def scores_of(rows: Indices) -> Tensor:
+        episodes = episodes_of(tasks, rows, features, oracle=contender.trait("oracle"))
+        return _checked(contender.name, classify(episodes), episodes, bool(open_set)).cpu()
+
+    def mark(part: Indices) -> None:
+        with torch.inference_mode(built_in):
+            scores = halving(lambda some: scores_of(part[some]), len(part))
+        truth = tasks.query_labels[part]
+        accuracy[part], class_accuracy[part] = _accuracies(scores[:, :, :ways], truth)
+        if auroc is not None:
+            auroc[part] = 100 * _auroc(_oddness(scores, ways), truth)
+        advance(len(part))
+
     with (
-        torch.inference_mode(built_in),
         convergence_notes() as unconverged,
         task(description or contender.name, len(tasks)) as advance,
     ):
-        open_set = contender.trait("_for_outliers") if auroc is not None else None
-        classify = (open_set() if open_set else contender.method).prepare(base)
-        for part in tasks.batches(chunk):
-            episodes = episodes_of(tasks, part, features, oracle=contender.trait("oracle"))
-            ways, truth = episodes.ways, tasks.query_labels[part]
-            scores = _checked(contender.name, classify(episodes), episodes, bool(open_set))
-            correct, scored = scores[:, :, :ways].argmax(2).cpu().numpy() == truth, truth >= 0
-            cells = (np.arange(len(truth))[:, None] * ways + truth)[scored]
-            hits, totals = (
-                np.bincount(cells, weights, len(truth) * ways).reshape(len(truth), -1)
-                for weights in (correct[scored], None)
-            )
-            accuracy[part] = 100 * (hits.sum(1) / totals.sum(1))
-            class_accuracy[part] = 100 * (hits / np.maximum(totals, 1)).sum(1) / (totals > 0).sum(1)
-            if auroc is not None:
-                auroc[part] = 100 * _auroc(_oddness(scores, ways), truth)
-            advance(len(episodes))
-    return Outcome(accuracy, class_accuracy, auroc, [*notes, *unconverged])
+        with torch.inference_mode(built_in):
+            classify = (open_set() if open_set else contender.method).prepare(base)
+        if is_shared_out:
+            side_by_side(mark, parts)
+        else:
+            for part in parts:
+                mark(part)
+    return Outcome(accuracy, class_accuracy, auroc, [*notes, *dict.fromkeys(unconverged)])
+
+
+def _accuracies(scores: Tensor, truth: Indices) -> tuple[Floats, Floats]:
+    """Over the queries, and over the classes."""
+    count, _, ways = scores.shape
+    correct, scored = scores.argmax(2).numpy() == truth, truth >= 0
+    cells = (np.arange(count)[:, None] * ways + truth)[scored]
+    hits, totals = (
+        np.bincount(cells, weights, count * ways).reshape(count, -1)
+        for weights in (correct[scored], None)
+    )
+    by_class = 100 * (hits / np.maximum(totals, 1)).sum(1) / (totals > 0).sum(1)
+    return 100 * (hits.sum(1) / totals.sum(1)), by_class
 
 
 def _checked(name: str, scores: Tensor, episodes: Episodes, open_set: bool) -> Tensor:
@@ -126,7 +156,7 @@ def _checked(name: str, scores: Tensor, episodes: Episodes, open_set: bool) -> T
 
 def _oddness(scores: Tensor, ways: int) -> Floats:
     """The log odds of a method's own score for outliers, or else those against the best class."""
-    scores = scores.cpu().double()
+    scores = scores.double()
     if scores.shape[2] > ways:
         return (scores[:, :, ways] - scores[:, :, :ways].logsumexp(2)).numpy()
     ranked = scores.sort(2).values

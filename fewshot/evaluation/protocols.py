@@ -1,16 +1,20 @@
 """The shape of an episode, and drawing episodes as row indices from a seed."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewshot.data.features import Features, Indices
 from gaussianize.plumbing.errors import InputError, Remedy, counted, require_whole
 from gaussianize.samples import Floats
+
+if TYPE_CHECKING:  # The command line checks a protocol before it loads torch.
+    from fewshot.data.features import Features, Indices
 
 USUAL_QUERIES_PER_WAY = 15
 MOST_POINTS = 10_000

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewshot.contenders import Contender, Options, canonical, default_methods, gather_contenders
+from fewshot.catalogue import canonical
+from fewshot.contenders import Contender, Options, default_methods, gather_contenders
 from fewshot.data import digits
 from fewshot.data.feature_files import as_features
 from fewshot.data.features import Features

@@ -22,7 +22,7 @@ from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.methods.base import Base, Method, SearchSpace, centred_unit
 from fewshot.methods.options import Count, Positive
 from fewshot.methods.soft_kmeans import soft_kmeans
-from fewshot.solvers.geometry import TINY, nearness, span_basis
+from fewshot.solvers.geometry import TINY, eigh, nearness, span_basis
 from gaussianize.plumbing.errors import InputError
 
 _KMEANS_TEMPERATURE, _KMEANS_ROUNDS = 10.0, 5
@@ -64,7 +64,7 @@ class Bavardage(Method):
         within = shape / len(sizes) * torch.stack(sizes).mean()
         within.diagonal().add_(1e-6)
         classify = partial(self._classify, torch.linalg.inv(within))
-        return lambda episodes: classify(episodes.map(normalise))
+        return lambda episodes: episodes.in_parts(lambda part: classify(part.map(normalise)))
 
     def _classify(self, precision: Tensor, episodes: Episodes) -> Scores:
         points, supports = episodes.points(), episodes.support.shape[1]
@@ -85,7 +85,7 @@ class Bavardage(Method):
         _, count, dim = points.shape
         # With as many points as dimensions the span is everything, and alike in all episodes.
         basis = span_basis(points if count < dim else points[:1]).double()
-        precisions, axes = torch.linalg.eigh(basis @ precision @ basis.mT)
+        precisions, axes = eigh(basis @ precision @ basis.mT)
         stretch = precisions.clamp_min(0).sqrt().clamp_max(self.clip)
         whitener: Tensor = basis.mT @ (axes * stretch[:, None])
         return points @ whitener.to(points.dtype)

@@ -19,7 +19,7 @@ from fewshot.episodes import Episodes
 from fewshot.methods.base import SearchSpace
 from fewshot.methods.options import Count, Several, Weight
 from fewshot.methods.pt_map import PTMap
-from fewshot.solvers.geometry import principal_coordinates, unit
+from fewshot.solvers.geometry import eigh, principal_coordinates, unit
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Ease(PTMap):
         leading = unit(points[:, :, : episodes.ways].mT)
         similar = (leading.mT @ leading).abs_()
         graph = self.repulsion * _normalised(torch.ones_like(similar[:1])) - _normalised(similar)
-        axes = torch.linalg.eigh(points.mT @ graph @ points).eigenvectors
+        axes = eigh(points.mT @ graph @ points)[1]
         return unit(points @ axes[:, :, : self.dimensions]).to(episodes.support.dtype)
 
 

@@ -4,6 +4,7 @@ Adam scales each coordinate apart, so these run in the full space, a cacheful of
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +16,8 @@ from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import with_queries
 from fewshot.solvers.geometry import TINY, nearness, unit
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+_ADAM |= {"amsgrad": False, "maximize": False}
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class EntropyDescent(Method):
         on_support = (on_query == 0) * (self.temperature * self.ce / supports)
         labels = with_queries(episodes.one_hot, queries) * on_support
 
-        mean, square = torch.zeros_like(centres), torch.zeros_like(centres)
-        for step in range(1, self.steps + 1):
+        moments = [torch.zeros_like(centres)], [torch.zeros_like(centres)], []
+        for step in torch.arange(1.0, self.steps + 1, dtype=torch.float32, device=points.device):
             p = nearness(centres, points).mul_(self.temperature).softmax(1)
             slopes = _negentropy_slope(p, order).mul_(-self.conditional)
             if marginal:
@@ -68,12 +70,10 @@ class EntropyDescent(Method):
             slopes.mul_(p).mul_(on_query)
             errors = slopes.addcmul_(p, on_support - slopes.sum(1, keepdim=True)).sub_(labels)
             gradient = (errors @ points).addcmul_(errors.sum(2, keepdim=True), centres, value=-1)
-
-            mean.lerp_(gradient, 1 - _BETA_1)
-            square.mul_(_BETA_2).addcmul_(gradient, gradient, value=1 - _BETA_2)
-            correction = (1 - _BETA_2**step) ** 0.5
-            size = self.learning_rate * correction / (1 - _BETA_1**step)
-            centres.addcdiv_(mean, square.sqrt().add_(_EPSILON * correction), value=-size)
+            # The kernel of Adam(fused=True), whose class would cost more than the step.
+            torch._fused_adam_(
+                [centres], [gradient], *moments, [step], lr=self.learning_rate, **_ADAM
+            )
         return self.temperature * nearness(centres, episodes.query).mT
 
 

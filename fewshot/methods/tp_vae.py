@@ -25,6 +25,7 @@ from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Count, Positive, Weight
 from fewshot.methods.simpleshot import SimpleShot
 from fewshot.solvers.centres import Centres, FullCentres, centres_among, with_queries
+from fewshot.solvers.cores import stop_if_abandoned
 from fewshot.solvers.geometry import TINY
 from gaussianize.plumbing.errors import InputError
 
@@ -83,7 +84,8 @@ class TPVAE(Method):
         # Latent draws leave the span of the episode.
         noisy = FullCentres(points, start) if self.variance else None
         centres: Centres = noisy or hold(points, start)
-        generators = episodes.generators() if noisy else []
+        generators = episodes.generators(points.device) if noisy else []
+        noise = torch.empty_like(points[: len(generators)])
 
         on_query = points.new_full((supports + queries,), 1 / queries)
         on_query[:supports] = 0
@@ -99,10 +101,10 @@ class TPVAE(Method):
 
         for _ in range(self.steps):
             if noisy:
-                noise = torch.stack(
-                    [torch.randn(points.shape[1:], generator=g, device="cpu") for g in generators]
-                )
-                noisy.points = points.add(noise.to(points), alpha=scale * self.variance**0.5)
+                stop_if_abandoned()
+                for own_noise, generator in zip(noise, generators, strict=True):
+                    own_noise.normal_(generator=generator)
+                noisy.points = points.add(noise, alpha=scale * self.variance**0.5)
             logits = centres.nearness()
             p = logits.softmax(1)
             ratio = (self._log_posterior(logits, p, on_query) - log_prior).expand_as(p)

@@ -35,25 +35,20 @@ class FullCentres:
 
 
 class SpanCentres:
-    """Held as inner products with the points, so that a step's cost is free of the dimension.
+    """Held as weights on the points, so that a step's cost is free of the dimension.
 
     No basis is needed, and so duplicate points are no trouble.
     """
 
     def __init__(self, points: Float[Tensor, "episode point dim"], start: Weights) -> None:
-        self._gram = points @ points.mT
-        self._products = start @ self._gram
-        self._squares = (start * self._products).sum(2, keepdim=True)
+        self._gram, self._weights = points @ points.mT, start.clone()
 
     def nearness(self) -> Weights:
-        return self._products.sub(self._squares, alpha=0.5)
+        products = torch.bmm(self._weights, self._gram)
+        return products.sub_((self._weights * products).sum(2, keepdim=True), alpha=0.5)
 
     def move(self, keep: PerClass | float, weights: Weights) -> None:
-        kept = self._products.mul_(keep)
-        self._products = torch.bmm(weights, self._gram).add_(kept)
-        # |k c + W z|^2 = k^2 |c|^2 + W . (k c z + new c z)
-        growth = kept.add_(self._products).mul_(weights).sum(2, keepdim=True)
-        self._squares = growth.add_(self._squares.mul_(keep * keep))
+        self._weights.mul_(keep).add_(weights)
 
 
 def centres_among(points: Float[Tensor, "episode point dim"], start: Weights) -> Centres:

@@ -4,6 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fewshot.solvers.cores import side_by_side
+
 TINY = 1e-30
 
 
@@ -49,12 +51,28 @@ def span_basis(vectors: Float[Tensor, "episode vector dim"]) -> Float[Tensor, "e
     return (inverse @ directions).to(vectors.dtype)
 
 
+def eigh(matrices: Float[Tensor, "episode size size"]) -> tuple[Tensor, Tensor]:
+    """Eigenvalues and vectors. Small matrices go to the CPU, whose cores can share them out.
+
+    Past size 32, many versions of torch give a GPU one matrix at a time (PyTorch issue 175585).
+    """
+    if matrices.is_cpu or not 32 < matrices.shape[1] <= 256:
+        return torch.linalg.eigh(matrices)  # type: ignore[no-any-return]
+    return _eigh_on_cores(matrices)
+
+
+def _eigh_on_cores(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    parts = side_by_side(torch.linalg.eigh, matrices.cpu().chunk(torch.get_num_threads()))
+    values, vectors = (torch.cat(each).to(matrices.device) for each in zip(*parts, strict=True))
+    return values, vectors
+
+
 def principal_coordinates(
     points: Float[Tensor, "episode point dim"],
 ) -> Float[Tensor, "episode point rank"]:
     """Along the right singular vectors, the leading one first. Nothing is centred."""
     (_, count, dim), exact = points.shape, points.double()
     if dim < count:
-        return (exact @ torch.linalg.eigh(exact.mT @ exact).eigenvectors.flip(2)).to(points.dtype)  # type: ignore[no-any-return]
-    values, vectors = torch.linalg.eigh(exact @ exact.mT)
-    return (vectors * values.clamp_min(0).sqrt()[:, None]).flip(2).to(points.dtype)  # type: ignore[no-any-return]
+        return (exact @ eigh(exact.mT @ exact)[1].flip(2)).to(points.dtype)
+    values, vectors = eigh(exact @ exact.mT)
+    return (vectors * values.clamp_min(0).sqrt()[:, None]).flip(2).to(points.dtype)

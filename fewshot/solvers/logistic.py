@@ -17,7 +17,7 @@ from fewshot.solvers.geometry import TINY
 Weights = Float[Tensor, "episode way dim"]
 _MEMORY = 8
 _MOST_STEPS = 500
-_REFRESH_AT = frozenset([0, 3, 7, 12, 24, 48, 96, 192])
+_REFRESH_AT = frozenset([0, 3, 10, 40, 96, 192])
 _MOMENT_POINTS = 800
 
 

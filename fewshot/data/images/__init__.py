@@ -1,6 +1,5 @@
 """Finding labelled images in the layouts that people hold them in, without loading them."""
 
-import glob
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ from fewshot.data.images.lists import CSV_SUFFIXES, read_csv_list, read_json_lis
 from fewshot.data.images.public import public_layout
 from fewshot.data.images.shards import is_shard, shard_layout
 from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
+from fewshot.data.patterns import PUBLIC_PREFIX, matching
 from fewshot.data.spellings import warn_of_spellings
 from gaussianize.plumbing.errors import InputError
 
@@ -83,14 +83,12 @@ def _has_cub_images(root: Path) -> bool:
 
 
 def _layout(source: str) -> Layout:
-    if source.lower().startswith("torchvision:"):
+    if source.lower().startswith(PUBLIC_PREFIX):
         return public_layout(source.partition(":")[2])
     root = Path(source).expanduser()
     if root.is_dir():
         return _folder_layout(root)
-    paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))
-    if not paths:
-        raise InputError(f"{source}: no such folder or file.", "Check the path.")
+    paths = matching(source)
     if all(map(is_shard, paths)):
         return shard_layout(f"{paths[0].resolve().parent.name}/{root.name}", paths)
     if len(paths) == 1 and (read := _reader(paths[0])):
