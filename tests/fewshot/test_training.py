@@ -9,7 +9,7 @@ from scipy import stats
 from torchvision.transforms import RandomResizedCrop
 
 from fewshot.backbones.networks import build_network
-from fewshot.backbones.training import folder
+from fewshot.backbones.training import folder, loop
 from fewshot.backbones.training.augmentation import augmented, crop_extents
 from fewshot.backbones.training.loop import batch_loss
 from fewshot.backbones.training.recipes import RECIPES, S2m2, Tim
@@ -75,7 +75,12 @@ def test_a_run_killed_between_two_files_resumes_to_the_same_result(
 
 
 @pytest.mark.usefixtures("undrawn")
-def test_the_best_epoch_is_kept_and_patience_stops_the_run(train, monkeypatch):
+@pytest.mark.parametrize(("seconds", "saves"), [(0, [0, 1, 2, 3, 4]), (1000, [0, 1, 2, 4])])
+def test_the_best_epoch_is_kept_and_patience_stops_the_run(train, monkeypatch, seconds, saves):
+    """However seldom the state is saved, as on a GPU."""
+    monkeypatch.setitem(loop._SAVE_SECONDS, "cpu", seconds)
+    saved = []
+    monkeypatch.setattr(folder.Folder, "_drawn", lambda _, rows, best: saved.append(len(rows) - 1))
     accuracies, weights = iter([90, 40, 60, 50, 55]), []
 
     def scripted(self, network, *where):
@@ -85,6 +90,22 @@ def test_the_best_epoch_is_kept_and_patience_stops_the_run(train, monkeypatch):
     monkeypatch.setattr(Validation, "accuracy", scripted)
     assert "Stopped early after epoch 4" in train("--patience", 2, "-o", "run").err
     assert torch.equal(load_file("run/best.safetensors")["block1.0.weight"], weights[2])
+    assert saved == saves
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_after_running_out_of_memory_a_smaller_batch_trains_in_the_same_folder(
+    train, fewshot, monkeypatch
+):
+    def small_gpu(model, batch, *rest):
+        if len(batch[0]) > 8:
+            raise torch.OutOfMemoryError
+        return batch_loss(model, batch, *rest)
+
+    monkeypatch.setattr(loop, "batch_loss", small_gpu)
+    assert train("--epochs", 1, "-o", "run").refused("batches of 16", "Lower --batch-size")
+    assert "epoch 1," in fewshot("train", *SMALL[:-1], 8, "--epochs", 1, "-o", "run").err
+    assert not torch.backends.cudnn.benchmark
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -54,6 +54,9 @@ class Folder:
             return []
         tensors, about = STATE.read(self.path / LAST)
         with damage_explained(self.path / LAST, STATE.noun):
+            # A run that failed in its first epoch leaves the folder free for other settings.
+            if len(about["history"]) == 1 and about["settings"]["epochs"]:
+                return []
             self._require_same_run(about)
             state: dict[int, dict[str, torch.Tensor]] = {}
             for key in [key for key in tensors if key.startswith("optimiser.")]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,9 @@ from fewshot.devices import fast_precision, mixed_precision
 from gaussianize.plumbing.errors import InputError, Remedy
 from gaussianize.plumbing.progress import track
 
+# The least time between two saves. One takes half a second, and a GPU's epoch may take only three.
+_SAVE_SECONDS = {"cpu": 0.0, "cuda": 15.0}
+
 
 class Training:
     """Making one reads the images, and resumes from the folder if it holds the same run."""
@@ -44,7 +48,7 @@ class Training:
         fingerprint = pictures.fingerprint() + held_out.fingerprint()
         self._folder = Folder(path, settings, fingerprint, pictures.classes, pictures.pixel_ranges)
         self._pictures = pictures.held_on(device)
-        self._validation = Validation(held_out.held_on(device), val.name)
+        self._validation = Validation(held_out.held_on(device), val.name, settings.batch_size)
         self._settings, self._group = settings, group
 
         torch.manual_seed(settings.seed)
@@ -58,10 +62,22 @@ class Training:
         on_gpu = device.type == "cuda"
         self._precision = fast_precision(device) if on_gpu else torch.float32
         self._scaler = torch.GradScaler(device.type, enabled=self._precision == torch.float16)
-        torch.backends.cudnn.benchmark = on_gpu
+        self._saved_epochs, self._saved_at = len(self.history), time.monotonic()
 
     def epochs(self, patience: int | None = None) -> Iterator[Epoch]:
         """Train to the end, or until `patience` epochs have brought no better accuracy."""
+        try:
+            with _fastest_convolutions():
+                yield from self._epochs(patience)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"The GPU has too little memory for batches of {self._settings.batch_size}.",
+                Remedy("Lower {batch_size}, or stop the other programs that use it."),
+            ) from None
+        if len(self.history) > self._saved_epochs:
+            self._save()
+
+    def _epochs(self, patience: int | None) -> Iterator[Epoch]:
         if not self.history:
             yield self._record(None, time.perf_counter())
         elif self._group.is_main:
@@ -100,7 +116,7 @@ class Training:
         mean = group.all_reduce(total) / group.world_size / len(batches)
         if not math.isfinite(mean):
             raise InputError(
-                f"The loss diverged in epoch {epoch + 1}. The epochs before it are kept in "
+                f"The loss diverged in epoch {epoch + 1}. The best epoch before it is kept in "
                 f"{self._folder.path}.",
                 Remedy("Try a larger {batch_size}, or another {seed}."),
             )
@@ -118,9 +134,25 @@ class Training:
             len(self.history), loss, group.all_reduce(own), rate, time.perf_counter() - start
         )
         self.history.append(epoch)
-        if group.is_main:
-            self._folder.save(self._recipe, self._optimiser, self.history)
+        is_due = time.monotonic() - self._saved_at >= _SAVE_SECONDS.get(group.device.type, 0)
+        if is_due or best_of(self.history) is epoch:
+            self._save()
         return epoch
+
+    def _save(self) -> None:
+        if self._group.is_main:
+            self._folder.save(self._recipe, self._optimiser, self.history)
+        self._saved_epochs, self._saved_at = len(self.history), time.monotonic()
+
+
+@contextmanager
+def _fastest_convolutions() -> Iterator[None]:
+    """cuDNN times its algorithms for each new shape, which pays only while shapes repeat."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def batch_loss(

@@ -81,5 +81,9 @@ class Pictures:
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         """Images from 0 to 1, their aspects and their labels."""
-        pixels = self.pixels[rows].to(device) / 255
-        return pixels, self.aspects[rows].to(device), self.labels[rows].to(device)
+        parts = [each[rows] for each in (self.pixels, self.aspects, self.labels)]
+        if device.type == "cuda" and self.pixels.is_cpu:
+            # A copy from pageable memory would wait for the GPU to end the step before.
+            parts = [each.pin_memory().to(device, non_blocking=True) for each in parts]
+        pixels, aspects, labels = parts
+        return pixels / 255, aspects, labels

@@ -16,7 +16,7 @@ _TASKS, _WAYS, _QUERIES = 500, 5, 15
 class Validation:
     """Fixed 1-shot tasks, judged by the nearest support image in cosine."""
 
-    def __init__(self, pictures: Pictures, name: str) -> None:
+    def __init__(self, pictures: Pictures, name: str, batch_size: int) -> None:
         labels = pictures.labels.cpu().numpy()
         members = [np.flatnonzero(labels == each) for each in range(len(pictures.classes))]
         members = [rows for rows in members if len(rows) > 1]
@@ -31,7 +31,7 @@ class Validation:
             for way, chosen in enumerate(random.choice(len(members), ways, replace=False)):
                 order = random.permutation(members[chosen])
                 rows[way] = [order[0], *np.resize(order[1:], _QUERIES)]
-        self._pictures = pictures
+        self._pictures, self._batch_size = pictures, batch_size
 
     @torch.no_grad()
     def accuracy(self, network: Network, device: torch.device, precision: torch.dtype) -> float:
@@ -43,7 +43,8 @@ class Validation:
                 features = network(images.contiguous(memory_format=torch.channels_last))
             return torch.nn.functional.normalize(features.float())
 
-        batches = self._pictures.pixels.split(32 if device.type == "cpu" else 512)
+        # Without gradients, twice a training batch fits wherever that does.
+        batches = self._pictures.pixels.split(32 if device.type == "cpu" else 2 * self._batch_size)
         features = torch.cat([features_of(pixels) for pixels in batches])
         truth = torch.arange(self._rows.shape[1], device=device)[:, None]
         hits = []
