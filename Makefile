@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Running needs no development tools, but does not install a second time where they are wanted too.
+DEVELOPING := $(wildcard $(INSTALLED))$(filter test lint gpu-check dist-check $(INSTALLED),$(MAKECMDGOALS))
+RUNNABLE := $(if $(DEVELOPING),$(INSTALLED),.venv/runnable)
 
-.PHONY: run test lint reports gpu-check dist-check lowest-check
+.PHONY: run test lint reports replicate gpu-check dist-check lowest-check
 
-run: $(INSTALLED)
+run: $(RUNNABLE)
 	$(BIN)/gaussianize compare
 	$(BIN)/gaussianize plot -o out/kde.png
 	$(BIN)/fewshot eval --episodes 300
@@ -30,7 +33,9 @@ lowest-check:
 
 include reports/reports.mk
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): EXTRAS := fewshot,dev
+.venv/runnable: EXTRAS := fewshot
+$(INSTALLED) .venv/runnable: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[fewshot,dev]"
+	$(BIN)/python -m pip install --editable ".[$(EXTRAS)]"
 	touch $@

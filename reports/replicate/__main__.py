@@ -1,0 +1,5 @@
+import sys
+
+from reports.replicate.command import main
+
+sys.exit(main())
