@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_iris
 
 from gaussianize.frames import Bounds, Column, Columns
 from gaussianize.likelihood import NormalModel
 from gaussianize.plumbing.errors import counted
 from gaussianize.plumbing.progress import track
-from gaussianize.samples import Floats, Sample, mean_and_std, obstacle
+from gaussianize.samples import Floats, Sample, in_blocks, mean_and_std, obstacle
 from gaussianize.scores import SCORES, normal_noise, score_fields, wasserstein_to_normal
-from gaussianize.selection import Choice, Contest
+from gaussianize.selection import Choice, Contest, choose_together
 from gaussianize.transforms import TABLE_1_TRANSFORMS, Candidates, candidates_of
 from gaussianize.transforms.base import (
     NotApplicableError,
@@ -101,6 +100,8 @@ def judged_values(y: Floats, sample: Sample) -> Floats:
 
 def table_1_data(seed: int = 0) -> pd.DataFrame:
     """The three samples of Ganatra's Table 1. The short one is padded with NaN."""
+    from sklearn.datasets import load_iris  # It is slow to import.
+
     random = np.random.default_rng(seed)
     samples = {
         "uniform": random.uniform(size=100_000),
@@ -170,8 +171,13 @@ def compare(
 def compared(
     columns: Columns, candidates: Mapping[str, Transform], seed: int, tolerance: float | None
 ) -> Iterator[ComparedColumn]:
-    for column in track(columns, "Comparing columns", len(columns)):
-        yield ComparedColumn(column, Contest(column.sample, candidates, seed, tolerance))
+    def each() -> Iterator[ComparedColumn]:
+        for block in in_blocks(columns, lambda column: column.sample):
+            contests = [Contest(column.sample, candidates, seed, tolerance) for column in block]
+            choose_together(contests)
+            yield from map(ComparedColumn, block, contests)
+
+    return track(each(), "Comparing columns", len(columns))
 
 
 def comparison_table(

@@ -10,6 +10,7 @@ and the variance at their best, and no censoring, that is Box and Cox's
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from gaussianize.samples import Floats, Sample
@@ -96,6 +97,11 @@ class NormalModel:
         with np.errstate(all="ignore"):
             p_value = float(stats.levene(*parts).pvalue)
         return np.sqrt([np.mean(part**2) for part in parts]), p_value
+
+
+def allowed_fall(level: float, parameters: ArrayLike = 1) -> Floats:
+    """Of the log-likelihood, before a ratio test rejects: half of a quantile of chi-squared."""
+    return np.asarray(special.gammaincinv(np.divide(parameters, 2), level))
 
 
 def _hazard(z: Floats) -> Floats:

@@ -1,19 +1,25 @@
 """One column of numbers: its moments in any unit, its ties, and what keeps it from normality."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Signs = NDArray[np.int8]
+Item = TypeVar("Item")
 
 UNBOUNDED = (-np.inf, np.inf)
 FEWEST_JUDGED = 5
 _FEW_DISTINCT = 10
 _LARGE_ATOM = 0.2
 _GROUPS = 256
+# Past this length, a column's arithmetic outweighs the overhead of taking it alone.
+_LONGEST_SHORT = 2_000
+_FIRST_BLOCK_COLUMNS, _BLOCK_COLUMNS, _BLOCK_VALUES = 50, 250, 100_000
 
 
 def mean_and_std(values: Floats) -> tuple[float, float]:
@@ -62,6 +68,15 @@ def summary(ordered: Floats) -> tuple[Floats, Floats]:
     means = np.add.reduceat(ordered, starts) / counts
     stds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)
     return np.append(means - stds, means + stds), np.tile(counts / (2 * size), 2)
+
+
+def padded(rows: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """As a matrix in which a short row repeats its last value, and which entries are real."""
+    lengths = np.array([len(row) for row in rows])[:, None]
+    places, joined = np.arange(lengths.max()), np.concatenate(rows)
+    if lengths.min() < len(places):
+        joined = joined[lengths.cumsum(0) - lengths + np.minimum(places, lengths - 1)]
+    return joined.reshape(len(rows), -1), places < lengths
 
 
 def present(values: Floats) -> Floats:
@@ -123,6 +138,11 @@ class Sample:
         """Whether the shape of its values is no guide to a transform."""
         return self.censoring is not None or self.basis is not None
 
+    @property
+    def is_short(self) -> bool:
+        """Whether it is judged sooner together with others."""
+        return len(self.values) <= _LONGEST_SHORT and not self.needs_likelihood
+
     @cached_property
     def weighting(self) -> Floats:
         return np.ones(len(self.values)) if self.weights is None else self.weights
@@ -161,3 +181,17 @@ class Sample:
             return ""
         count = np.count_nonzero(self.censoring)
         return f"{count:,} of {len(self.values):,} values are censored, and fitted by likelihood"
+
+
+def in_blocks(items: Iterable[Item], sample_of: Callable[[Item], Sample]) -> Iterator[list[Item]]:
+    """Runs of columns, small enough to work on at once. The first is short, to show the pace."""
+    block, largest, most = [], 0, _FIRST_BLOCK_COLUMNS
+    for item in items:
+        block.append(item)
+        sample = sample_of(item)
+        largest = max(largest, (sample.values if sample.basis is None else sample.basis).size)
+        if len(block) == most or largest * len(block) >= _BLOCK_VALUES:
+            yield block
+            block, largest, most = [], 0, _BLOCK_COLUMNS
+    if block:
+        yield block

@@ -1,20 +1,32 @@
 """Choosing a transform for each column: the simplest one that the data does not speak against."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
 from numbers import Real
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from gaussianize.frames import Bounds
-from gaussianize.likelihood import NormalModel
+from gaussianize.likelihood import NormalModel, allowed_fall
+from gaussianize.plumbing.cores import shared_out
 from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
-from gaussianize.samples import FEWEST_JUDGED, Floats, Sample, obstacle, thinned, tied_ends
+from gaussianize.samples import (
+    FEWEST_JUDGED,
+    Floats,
+    Sample,
+    in_blocks,
+    obstacle,
+    thinned,
+    tied_ends,
+)
 from gaussianize.scores import normal_noise, wasserstein_to_normal
-from gaussianize.transforms import Candidates, candidates_of, complexity
+from gaussianize.transforms import Candidates, candidates_of, complexity, is_built_in
 from gaussianize.transforms.base import (
     NotApplicableError,
     Transform,
@@ -23,12 +35,16 @@ from gaussianize.transforms.base import (
     require_domain,
 )
 from gaussianize.transforms.curve import ColumnFit
-from gaussianize.transforms.estimator import FLATTENS, ColumnWise, is_reversible
+from gaussianize.transforms.estimator import FLATTENS, ColumnWise, is_reversible, outcome
 from gaussianize.transforms.fixed import Identity
+from gaussianize.transforms.folds import held_out, held_out_at_once
 from gaussianize.transforms.policy import OutOfRange
 from gaussianize.transforms.rank import Rank, Ties, scatters
 
-_FOLDS = 5
+Result = TypeVar("Result")
+Asking = Generator[str, None, Result]
+"""Work that names each candidate before it needs its distance, so that others can be joined."""
+
 # Longer columns are judged on this many evenly spaced quantiles. Finer differences cannot be seen.
 _MOST_JUDGED = 10_000
 # One normal sample in a thousand is this many times the 95th percentile from normal.
@@ -63,7 +79,8 @@ class Contest:
         self.reasons: dict[str, str] = {}
         """Why a candidate could not apply, or was passed over."""
         self._judged = thinned(sample.ordered, _MOST_JUDGED)
-        self._folds = np.random.default_rng(seed).permutation(len(self._judged)) % _FOLDS
+        self._seed = seed
+        self._chosen: Choice | None = None
         self._fits: dict[str, ColumnFit] = {}
         self._distances: dict[str, float | None] = {}
 
@@ -74,14 +91,24 @@ class Contest:
 
     def choice(self) -> "Choice":
         """One that cannot give the column's tails back is passed over, unless none can."""
+        if self._chosen is None:
+            for _ in self._choosing():
+                pass
+        assert self._chosen is not None
+        return self._chosen
+
+    def _choosing(self) -> Asking[None]:
+        self._chosen = yield from self._choice_and_rival()
+
+    def _choice_and_rival(self) -> Asking["Choice"]:
         if not self.can_judge:
             plain = Sample(self.sample.ordered, bounds=self.sample.bounds)
             fit = replace(fit_column(Identity(), plain), note=obstacle(plain.values))
             return Choice(Identity.name if len(plain.values) else None, fit)
-        choice = self._choice(without=())
+        choice = yield from self._choice(without=())
         if choice.fit and isinstance(self.candidates[choice.winner or ""], Rank):
             ranks = [name for name, each in self.candidates.items() if isinstance(each, Rank)]
-            if formula := self._choice(without=ranks).winner:
+            if formula := (yield from self._choice(without=ranks)).winner:
                 text = f"{formula} ({self.distance(formula):.3f})"
                 return Choice(choice.winner, replace(choice.fit, best_formula=text))
         return choice
@@ -94,30 +121,20 @@ class Contest:
     def distance(self, name: str) -> float | None:
         """What `tolerance` is compared with; None if the candidate cannot apply."""
         if name not in self._distances:
-            self._distances[name] = None
             try:
                 if self.sample.needs_likelihood:
                     self._distances[name] = self._residual_distance(name)
                 else:
                     self._distances[name] = wasserstein_to_normal(self.held_out(name), scaled=True)
             except NotApplicableError as error:
-                self.reasons[name] = error.reason
+                self._distances[name], self.reasons[name] = None, error.reason
         return self._distances[name]
 
     def held_out(self, name: str) -> Floats:
         """The z of each value, from a fit that has not seen it."""
-        transform, values = self.candidates[name], self._judged
+        transform = self.candidates[name]
         require_domain(transform.name, transform.domain, self.sample.values)
-        predicted = np.empty_like(values)
-        for fold in range(_FOLDS):
-            unseen = self._folds == fold
-            fit = fit_column(transform, values[~unseen], unit_free=True)
-            if not is_reversible(fit):
-                raise NotApplicableError.of(transform.name, FLATTENS)
-            predicted[unseen] = fit.forward(values[unseen].clip(*fit.support))
-        if not np.isfinite(predicted).all():
-            raise NotApplicableError.of(transform.name, "overflows on held-out values")
-        return predicted
+        return held_out(transform, self._judged, self._seed)
 
     def _residual_distance(self, name: str) -> float:
         """The worse of their shape and their unevenness, each as a distance between normals."""
@@ -128,10 +145,10 @@ class Contest:
         spreads, _ = model.spreads()
         return max(shape, np.sqrt(2 / np.pi) * np.abs(spreads / spreads.mean() - 1).mean())
 
-    def _choice(self, without: Collection[str]) -> "Choice":
-        remaining = sorted(self.candidates, key=lambda name: complexity(self.candidates[name]))
+    def _choice(self, without: Collection[str]) -> Asking["Choice"]:
+        remaining = sorted(self.candidates, key=self._complexity)
         remaining, last_resort = [name for name in remaining if name not in without], None
-        while name := self._simplest_good(remaining):
+        while name := (yield from self._simplest_good(remaining)):
             remaining.remove(name)
             try:
                 fit = _bounded(self.fit(name), self.sample)
@@ -147,7 +164,7 @@ class Contest:
             self.reasons[name], last_resort = fault, last_resort or choice
         return last_resort or Choice(None, None)
 
-    def _simplest_good(self, names: list[str]) -> str | None:
+    def _simplest_good(self, names: list[str]) -> Asking[str | None]:
         for name in names:
             # Even if a short column hides it in noise, no formula can split a large tie.
             splits = getattr(self.candidates[name], "ties", "") == "random"
@@ -155,20 +172,38 @@ class Contest:
                 return name
         if self._tolerance is not None:
             for name in (n for n in names if not isinstance(self.candidates[n], Rank)):
-                if (distance := self.distance(name)) is not None and distance <= self._tolerance:
+                distances = yield from self._applicable([name])
+                if distances and distances[name] <= self._tolerance:
                     return name
-        noise = normal_noise(len(self._judged))
-        distances = self._applicable([n for n in names if not self.candidates[n].flexible])
-        if min(distances.values(), default=np.inf) > _CLEARLY_NOT_NORMAL * noise:
-            distances = self._applicable(names)
+        noise, by_likelihood = normal_noise(len(self._judged)), self.sample.needs_likelihood
+        distances, plain_ones_fail = dict[str, float](), False
+        for (flexible, *_), equals in groupby(names, self._complexity):
+            if flexible and not plain_ones_fail:
+                plain_ones_fail = (
+                    min(distances.values(), default=np.inf) > _CLEARLY_NOT_NORMAL * noise
+                )
+                if not plain_ones_fail:
+                    break
+            distances |= yield from self._applicable(list(equals))
+            # Whatever the later ones score, they cannot unseat a leader that is within the noise.
+            leader = None if by_likelihood else self._leader(distances, noise)
+            if leader and distances[leader] <= noise:
+                return leader
+        return self._leader(distances, noise)
+
+    def _leader(self, distances: dict[str, float], noise: float) -> str | None:
         if self.sample.needs_likelihood:
             good = self._not_rejected(list(distances))
         else:
             threshold = max(noise, _NEAR_BEST * min(distances.values(), default=0))
             good = [name for name in distances if distances[name] <= threshold]
-        return min(good, key=lambda n: (complexity(self.candidates[n]), distances[n]), default=None)
+        return min(good, key=lambda name: (self._complexity(name), distances[name]), default=None)
 
-    def _applicable(self, names: list[str]) -> dict[str, float]:
+    def _complexity(self, name: str) -> tuple[bool, bool, float]:
+        return complexity(self.candidates[name])
+
+    def _applicable(self, names: list[str]) -> Asking[dict[str, float]]:
+        yield from (name for name in names if name not in self._distances)
         return {name: distance for name in names if (distance := self.distance(name)) is not None}
 
     def _not_rejected(self, names: list[str]) -> list[str]:
@@ -178,7 +213,7 @@ class Contest:
         sizes = np.array(
             [len(self.candidates[n]._families(self.sample.values)[0].start) for n in names]
         )
-        allowed = stats.chi2.ppf(0.95, np.maximum(sizes - sizes[:, None], 1)) / 2
+        allowed = allowed_fall(0.95, np.maximum(sizes - sizes[:, None], 1))
         rejected = (logs - logs[:, None] > allowed).any(1) | np.isnan(logs)
         return [name for name, out in zip(names, rejected, strict=True) if not out]
 
@@ -201,6 +236,39 @@ class Choice:
 
     winner: str | None
     fit: ColumnFit | None
+
+
+def choose_together(contests: Sequence[Contest]) -> None:
+    """Settle contests that share their candidates and seed, judging a candidate for all at once.
+
+    It only saves time. A contest that meets an error is left to raise it from its own `choice`.
+    """
+    waiting: dict[str, list[tuple[Contest, Asking[None]]]] = {}
+
+    def resume(contest: Contest, choosing: Asking[None]) -> None:
+        with suppress(InputError):
+            if name := next(choosing, None):
+                waiting.setdefault(name, []).append((contest, choosing))
+
+    short = [contest for contest in contests if contest.sample.is_short]
+    for contest in short if len(short) > 1 else ():
+        resume(contest, contest._choosing())
+    while waiting:
+        name = min(waiting, key=short[0]._complexity)
+        asking = waiting.pop(name)
+        _judge_together([contest for contest, _ in asking], name)
+        for each in asking:
+            resume(*each)
+
+
+def _judge_together(contests: Sequence[Contest], name: str) -> None:
+    transform, seed = contests[0].candidates[name], contests[0]._seed
+    domain = transform.domain
+    if within := [each for each in contests if not domain.excludes(each.sample.values).any()]:
+        predictions = held_out_at_once(transform, [each._judged for each in within], seed)
+        for contest, z in zip(within, predictions, strict=True):
+            if z is not None:
+                contest._distances[name] = wasserstein_to_normal(z, scaled=True)
 
 
 def _bounded(fit: ColumnFit, sample: Sample) -> ColumnFit:
@@ -350,14 +418,36 @@ class Gaussianizer(ColumnWise):
                 "A fit for covariates can be neither robust nor spread ties at random.",
                 Remedy("Drop {robust} and {ties}, or the covariates."),
             )
+        # A setting at fault is refused even if a simpler candidate would win every column.
+        for candidate in self._candidates.values():
+            if is_built_in(candidate) and not candidate.learns:
+                candidate.fit_curve(np.empty(0))
         return super().fit(X, y, sample_weight, given=given)
 
-    def _fit_column(self, sample: Sample) -> ColumnFit:
-        contest = Contest(sample, self._candidates, self.seed, self.tolerance)
-        choice = contest.choice()
-        if choice.fit is None:
-            reasons = "; ".join(f"{name} {reason}" for name, reason in contest.reasons.items())
-            raise InputError(
-                f"no candidate applies ({reasons}).", Remedy("Give more {transforms}.")
-            )
-        return choice.fit if self.standardize else replace(choice.fit, mean=0.0, std=1.0)
+    def _fit_columns(self, samples: Iterator[Sample]) -> Iterator[ColumnFit | InputError]:
+        work = partial(_chosen_fits, self._candidates, self.seed, self.tolerance, self.standardize)
+        blocks = in_blocks(samples, lambda sample: sample)
+        # A user's own class may not survive the way to another process.
+        if all(map(is_built_in, self._candidates.values())):
+            return shared_out(work, blocks, self.n_features_in_)
+        return chain.from_iterable(map(work, blocks))
+
+
+def _chosen_fits(
+    candidates: Mapping[str, Transform],
+    seed: int,
+    tolerance: float | None,
+    standardize: bool,
+    samples: list[Sample],
+) -> list[ColumnFit | InputError]:
+    contests = [Contest(sample, candidates, seed, tolerance) for sample in samples]
+    choose_together(contests)
+    return [outcome(_chosen_fit, contest, standardize) for contest in contests]
+
+
+def _chosen_fit(contest: Contest, standardize: bool) -> ColumnFit:
+    fit = contest.choice().fit
+    if fit is None:
+        reasons = "; ".join(f"{name} {reason}" for name, reason in contest.reasons.items())
+        raise InputError(f"no candidate applies ({reasons}).", Remedy("Give more {transforms}."))
+    return fit if standardize else replace(fit, mean=0.0, std=1.0)

@@ -103,6 +103,11 @@ def _with_settings(transform: Transform) -> str:
     return f"{transform.name}({', '.join(f'{name}={settings[name]!r}' for name in shaping)})"
 
 
+def is_built_in(transform: Transform) -> bool:
+    """A subclass is not, since it may fit in a way of its own."""
+    return type(transform) is TRANSFORMS.get(transform.name)
+
+
 def complexity(transform: Transform) -> tuple[bool, bool, float]:
     """Simplest first. A user's family follows ours of its kind, but comes before `rank`."""
     order = list(TRANSFORMS)

@@ -1,6 +1,6 @@
 """A family of curves, and fitting one of them to a column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,7 +13,8 @@ from gaussianize.likelihood import NormalModel
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.samples import UNBOUNDED, Floats, Sample, mean_and_std, obstacle
 from gaussianize.transforms.curve import ColumnFit, Curve, Domain, IdentityCurve
-from gaussianize.transforms.estimator import ColumnWise
+from gaussianize.transforms.descent import LEAST_GAIN, LEAST_GRADIENT
+from gaussianize.transforms.estimator import ColumnWise, outcome
 
 NO_PARAMETERS = "has no parameters to fit to covariates, censored values or fractional weights"
 _MOST_EVALUATIONS = 3000
@@ -62,7 +63,7 @@ class Family(NamedTuple):
             return self.curve(np.empty(0)), loss(np.empty(0)), True
         # On matrices this small, BLAS's threads only wait for one another.
         with np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
-            options = {"ftol": 1e-12, "gtol": 1e-7, "maxfun": most}
+            options = {"ftol": LEAST_GAIN, "gtol": LEAST_GRADIENT, "maxfun": most}
             result = optimize.minimize(
                 loss,
                 self.start,
@@ -172,6 +173,15 @@ class Transform(ColumnWise):
         """Families with a solver override this, to say whether it converged."""
         return Estimate.of(self.fit_curve(values), values)
 
+    @property
+    def _fits_at_once(self) -> bool:
+        """Whether a fit is just a curve of `_curves`, standardised on all of its values."""
+        return False
+
+    def _curves(self, samples: Sequence[Floats]) -> Sequence[Curve | None]:
+        """`fit_curve` of many sorted samples. None stands for one that needs more care."""
+        return [self.fit_curve(values) for values in samples]
+
     def _families(self, values: Floats) -> list[Family]:
         """What to search where a sample is more than its values."""
         if self.learns:
@@ -189,6 +199,9 @@ class Transform(ColumnWise):
                 "Leave out this column, or the covariate that it was worked out from.",
             )
         return Estimate(curve, mean, std, converged and model.converged)
+
+    def _fit_columns(self, samples: Iterator[Sample]) -> Iterator[ColumnFit | InputError]:
+        return (outcome(self._fit_column, sample) for sample in samples)
 
     def _fit_column(self, sample: Sample) -> ColumnFit:
         fit = fit_column(self, sample)

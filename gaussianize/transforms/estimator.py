@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
@@ -23,6 +24,7 @@ from gaussianize.transforms.policy import OutOfRange, Policy
 
 _ACCEPTED = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 FLATTENS = "flattens its most extreme values so far that they cannot be restored"
+RESTORED_WITHIN = 1e-9
 Step = Callable[[Policy, ColumnFit, Floats], Floats]
 
 
@@ -43,8 +45,8 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         return Domain.ANY
 
     @abstractmethod
-    def _fit_column(self, sample: Sample) -> ColumnFit:
-        """Its values are all within the domain."""
+    def _fit_columns(self, samples: Iterator[Sample]) -> Iterator[ColumnFit | InputError]:
+        """Their values are within the domain. It may read ahead, so errors come back in turn."""
 
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: Any = None, *, given: Any = None
@@ -62,9 +64,7 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
             Numeric columns enter linearly, and text and categorical ones are factors.
         """
         fits = []
-        for sample, policy, missing in self._samples(X, sample_weight, given, reset=True):
-            with located(f"Column {policy.column!r}"):
-                fit = self._fit_column(sample)
+        for sample, policy, missing, fit in self._fitted(X, sample_weight, given):
             if not fit.note and not is_reversible(fit):
                 fit = replace(fit, note=f"{fit.transform} {FLATTENS}")
             if fit.note:
@@ -157,13 +157,11 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         return X, np.asarray(validate_data(self, X, reset=reset, **_ACCEPTED)), censoring
 
     def _samples(
-        self, X: Any, sample_weight: Any, given: Any, *, reset: bool
+        self, X: Any, array: NDArray[Any], censoring: dict[int, Signs], weights: Any, given: Any
     ) -> Iterator[tuple[Sample, Policy, int]]:
-        """Each column's usable values, its policy, and how many values it lacks."""
-        X, array, censoring = self._read(X, reset=reset)
-        context = Context.of(_rows(X, array), sample_weight, given, self.bounds)
-        columns = track(self._columns(X, array), "Fitting columns", array.shape[1])
-        for index, (values, policy) in enumerate(columns):
+        """Of what `_read` gives: each column's usable values, its policy, and how many it lacks."""
+        context = Context.of(_rows(X, array), weights, given, self.bounds)
+        for index, (values, policy) in enumerate(self._columns(X, array)):
             missing = int(np.isnan(values).sum())
             if context.weights is not None:
                 values = np.where(context.weights > 0, values, np.nan)
@@ -174,6 +172,25 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
                 usable = np.where(outside, np.nan, values) if outside.any() else values
                 sample = context.sample(usable, censoring.get(index))
             yield sample, policy, missing
+
+    def _fitted(
+        self, X: Any, sample_weight: Any, given: Any
+    ) -> Iterator[tuple[Sample, Policy, int, ColumnFit]]:
+        """What `_samples` gives, and each one's fit."""
+        columns = self._samples(*self._read(X, reset=True), sample_weight, given)
+        waiting: deque[tuple[Sample, Policy, int]] = deque()
+
+        def samples() -> Iterator[Sample]:
+            for column in columns:
+                waiting.append(column)
+                yield column[0]
+
+        for fit in track(self._fit_columns(samples()), "Fitting columns", self.n_features_in_):
+            sample, policy, missing = waiting.popleft()
+            if isinstance(fit, InputError):
+                with located(f"Column {policy.column!r}"):
+                    raise fit
+            yield sample, policy, missing, fit
 
     def _by_name(self, frame: pd.DataFrame) -> list[Any]:
         """The frame's columns in their fitted order; as they are, if there were no names."""
@@ -229,6 +246,13 @@ class ColumnWise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         return tags
 
 
+def outcome(fit: Callable[..., ColumnFit], *arguments: Any) -> ColumnFit | InputError:
+    try:
+        return fit(*arguments)
+    except InputError as error:
+        return error
+
+
 def _rows(X: Any, array: NDArray[Any]) -> Any:
     return X.index if isinstance(X, pd.DataFrame) else range(len(array))
 
@@ -238,4 +262,4 @@ def is_reversible(fit: ColumnFit) -> bool:
     ends = np.array([fit.lowest, fit.highest]) / fit.unit
     with np.errstate(all="ignore"):
         error = np.abs(fit.curve.inverse(fit.forward(ends * fit.unit) * fit.std + fit.mean) - ends)
-    return bool(np.isnan(fit.lowest) or error.max() <= 1e-9 * np.abs(ends).max())
+    return bool(np.isnan(fit.lowest) or error.max() <= RESTORED_WITHIN * np.abs(ends).max())

@@ -1,5 +1,6 @@
 """The fixed formulas, whose curves owe nothing to the data: Tukey's ladder, and Log-Tukey."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from gaussianize.transforms.policy import OutOfRange
 
 class FixedFormula(Transform):
     learns = False
+    _fits_at_once = True
 
     def __init__(self, *, standardize: bool = False, out_of_range: OutOfRange = "raise") -> None:
         super().__init__(standardize=standardize, out_of_range=out_of_range)
@@ -29,6 +31,9 @@ class FixedFormula(Transform):
 
     def fit_curve(self, values: Floats) -> Curve:
         return self.curve
+
+    def _curves(self, samples: Sequence[Floats]) -> Sequence[Curve | None]:
+        return [self.curve] * len(samples)
 
 
 class Identity(FixedFormula):

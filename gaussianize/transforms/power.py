@@ -6,17 +6,17 @@ vanish beside the subtracted 1.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from gaussianize.expressions import Expression, call, not_negative, shown_as, when
+from gaussianize.likelihood import allowed_fall
 from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats, Sample
 from gaussianize.transforms.base import (
@@ -29,7 +29,13 @@ from gaussianize.transforms.base import (
 )
 from gaussianize.transforms.curve import Curve, Domain
 from gaussianize.transforms.policy import OutOfRange
-from gaussianize.transforms.power_likelihood import CUTOFF, Likelihood, bulk_of, root
+from gaussianize.transforms.power_likelihood import (
+    CUTOFF,
+    Likelihood,
+    bulk_of,
+    most_likely_curves,
+    root,
+)
 
 # Below this, a power less 1 would lose its digits, and two terms of its series lose none.
 _NEARLY_LOG = 1e-6
@@ -228,7 +234,7 @@ class PowerTransform(Transform):
         if given is None and self.given_:
             raise InputError(f"This fit is for a model of {self.given_}.", "Pass `given` again.")
         weights = fitted_weight if sample_weight is None else sample_weight
-        samples = self._samples(X, weights, given, reset=False)
+        samples = self._samples(*self._read(X, reset=False), weights, given)
         return np.array([lambda_interval(self, sample, level) for sample, _, _ in samples])
 
     def outliers(self, X: ArrayLike) -> NDArray[np.bool_]:
@@ -266,6 +272,13 @@ class PowerTransform(Transform):
     def fit_curve(self, values: Floats) -> Curve:
         return self._estimate(values).curve
 
+    @property
+    def _fits_at_once(self) -> bool:
+        return self.lmbda is None and not self.robust
+
+    def _curves(self, samples: Sequence[Floats]) -> Sequence[Curve | None]:
+        return most_likely_curves(self.curve_type, samples)
+
     def _estimate(self, values: Floats) -> Estimate:
         if self.lmbda is None:
             return self._likelihood(values).best()
@@ -292,7 +305,7 @@ def lambda_interval(
     best = vars(most_likely(free._families(values), sample)[0])["lmbda"]
     profile = lambda_profile(transform, sample)
     # Uneven weights make a sample worth fewer rows.
-    floor = profile(best) - stats.chi2.ppf(level, 1) / 2 * np.mean(sample.weighting**2)
+    floor = profile(best) - float(allowed_fall(level)) * np.mean(sample.weighting**2)
     step = 1 / (transform._spread_of_logs(values) * np.sqrt(len(values)))
     ends = [root(lambda at: profile(at) - floor, best, s * step, 1e-9 * step) for s in (-1, 1)]
     low, high = (end if found else np.nan for end, found in ends)

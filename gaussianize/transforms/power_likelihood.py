@@ -13,15 +13,16 @@ The loss is convex, so the estimate is the one root of that slope. It takes only
 y' and y y'.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
-from gaussianize.samples import Floats, in_order, thinned
+from gaussianize.likelihood import allowed_fall
+from gaussianize.samples import Floats, in_order, padded, thinned
 from gaussianize.transforms.base import Estimate
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ _HUBER = 1.5
 _HUBER_VARIANCE = 0.7785
 # Sums run over blocks that stay in the processor's cache.
 _BLOCK = 10_000
+_MOST_SECANTS = 30
 
 
 class _Profile(NamedTuple):
@@ -111,7 +113,7 @@ class Likelihood:
         An end that could not be found is NaN.
         """
         best, _ = self._best_power()
-        ceiling = self._at(best).loss + stats.chi2.ppf(level, 1) / (2 * self._size)
+        ceiling = self._at(best).loss + float(allowed_fall(level)) / self._size
         step = 2 / (self._spread * np.sqrt(self._size))
         ends = [
             root(lambda power: self._at(power).loss - ceiling, best, side * step, 1e-9 * step)
@@ -159,6 +161,55 @@ class Likelihood:
                 count * start * start_change + start * change + start_change * y + product,
             ]
         )
+
+
+def most_likely_curves(
+    family: "type[PowerCurve]", samples: Sequence[Floats]
+) -> "list[PowerCurve | None]":
+    """`Likelihood.best` for many short, sorted samples at once, by the secant method.
+
+    It has none of that one's guards, and gives None where it does not settle.
+    """
+    curves = [family.centred_on(values) for values in samples]
+    # Logarithms run from the anchor, or from zero if the values lie on both sides of it.
+    origins = [
+        family(1.0, 0.0 if values[0] < 0 <= values[-1] else abs(curve.anchor))
+        for curve, values in zip(curves, samples, strict=True)
+    ]
+    logs, is_real = padded([o.logs(np.abs(v)) for o, v in zip(origins, samples, strict=True)])
+    signs, weights = np.where(padded(samples)[0] < 0, -1.0, 1.0), is_real / is_real.sum(1)[:, None]
+    drift, unit = np.vecdot(weights, signs * logs), np.vecdot(weights, logs**2) ** -0.5
+
+    def slopes(lambdas: Floats, rows: NDArray[np.intp]) -> Floats:
+        u, sign, weight = logs[rows], signs[rows], weights[rows]
+        power = 1 + sign * (lambdas[:, None] - 1)
+        grown = np.expm1(power * u)
+        y = grown / power
+        change = (u * (1 + grown) - y) / power
+        y *= sign
+        y -= np.vecdot(weight, y)[:, None]
+        weight *= y
+        return np.asarray(np.vecdot(weight, change) / np.vecdot(weight, y) - drift[rows])
+
+    found, rows = np.full(len(samples), np.nan), np.arange(len(samples))
+    lambdas = 1 + np.vecdot(weights, signs) * (0.1 * np.minimum(unit, 1) - 1)
+    slope = slopes(lambdas, rows)
+    step = -slope * unit**2 / 1.5
+    for _ in range(_MOST_SECANTS):
+        step = step.clip(-unit[rows], unit[rows])
+        lambdas, earlier = lambdas + step, slope
+        settled = np.abs(step) < 1e-9 * unit[rows]
+        found[rows[settled]] = lambdas[settled]
+        going = ~settled & np.isfinite(step)
+        rows, lambdas, step, earlier = rows[going], lambdas[going], step[going], earlier[going]
+        if not len(rows):
+            break
+        slope = slopes(lambdas, rows)
+        step *= slope / (earlier - slope)
+    return [
+        family(lmbda, curve.anchor) if np.isfinite(lmbda) else None
+        for curve, lmbda in zip(curves, found.tolist(), strict=True)
+    ]
 
 
 def root(

@@ -161,6 +161,10 @@ class Rank(Transform):
         self.ties = ties
         self.seed = seed
 
+    @property
+    def _fits_at_once(self) -> bool:
+        return self.ties == "middle"
+
     def _fit_column(self, sample: Sample) -> ColumnFit:
         fit = super()._fit_column(
             Sample(sample.ordered, bounds=sample.bounds) if sample.is_plain else sample

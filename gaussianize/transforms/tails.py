@@ -7,23 +7,29 @@ terms and their gradients, and L-BFGS-B does the rest.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from gaussianize.expressions import Expression, call
 from gaussianize.plumbing.errors import InputError
-from gaussianize.samples import Floats, in_order, summary
+from gaussianize.samples import Floats, in_order, padded, summary
 from gaussianize.transforms.base import Estimate, Family, Transform
 from gaussianize.transforms.curve import Curve
+from gaussianize.transforms.descent import Indices, minimise_each
 
 # (u, weights, shape parameters) -> the loss, its gradient in each u over that u's weight, and its
 # gradient in the shape parameters. The Jacobian of u itself is added here.
-Loss = Callable[[Floats, Floats, Floats], tuple[float, Floats, list[float]]]
+Loss = Callable[[Floats, Floats, Floats], tuple[Floats, Floats, list[Floats]]]
 
 # The likelihood is unbounded as the scale shrinks onto tied values, and flat as it grows.
 _LOG_SCALES = (np.log(1e-2), np.log(1e3))
 _MOST_EVALUATIONS = 300
+# Fewer samples are searched sooner one by one.
+_FEWEST_AT_ONCE = 15
+_CACHED_POINTS = 12_000
+_dot = partial(np.vecdot, axis=0)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class TailTransform(Transform):
     """Its parameters are the centre and log scale, in spreads of the data, and then its shape."""
 
     flexible = True
+    _fits_at_once = True
     _loss: ClassVar[Loss]
     _shape: ClassVar[Sequence[float]] = ()
     _shape_limits: ClassVar[Sequence[tuple[float, float]]] = ()
@@ -59,36 +66,66 @@ class TailTransform(Transform):
     def _curve(self, centre: float, scale: float, *shape: float) -> Curve:
         return self.curve_type(centre, scale, *shape)  # type: ignore[call-arg]
 
-    def _families(self, values: Floats) -> list[Family]:
-        middle, spread = _middle_and_spread(in_order(values))
-
+    def _family(self, middle: float, spread: float) -> Family:
         def curve(parameters: Floats) -> Curve:
             centre, log_scale, *shape = parameters
             found = middle + spread * centre, spread * np.exp(log_scale), *shape
             return self._curve(*map(float, found))
 
         limits = [(-1e3, 1e3), _LOG_SCALES, *self._shape_limits]
-        return [Family(curve, [0.0, 0.0, *self._shape], limits)]
+        return Family(curve, [0.0, 0.0, *self._shape], limits)
+
+    def _families(self, values: Floats) -> list[Family]:
+        return [self._family(*_middle_and_spread(in_order(values)))]
 
     def fit_curve(self, values: Floats) -> Curve:
         return self._estimate(values).curve
 
-    def _estimate(self, values: Floats) -> Estimate:
-        ordered = in_order(values)
-        (family,), (middle, spread) = self._families(ordered), _middle_and_spread(ordered)
+    def _problem(self, ordered: Floats) -> tuple[Family, Floats, Floats]:
+        """What to search, and the weighted points that stand for the values."""
+        middle, spread = _middle_and_spread(ordered)
         with np.errstate(over="ignore"):
             points, weights = summary(((ordered - middle) / spread).clip(-1e100, 1e100))
+        return self._family(middle, spread), points, weights
 
-        def objective(parameters: Floats) -> tuple[float, Floats]:
-            centre, log_scale = parameters[:2]
-            u = (points - centre) * np.exp(-log_scale)
-            value, pulls, shape_gradient = type(self)._loss(u, weights, parameters[2:])
-            pulls = pulls * weights
-            gradient = [-pulls.sum() * np.exp(-log_scale), 1 - pulls @ u, *shape_gradient]
-            return value + log_scale, np.array(gradient)
+    def _objective(
+        self, parameters: Floats, points: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The loss and its gradient. A second axis in all three runs over samples."""
+        centre, log_scale = parameters[:2]
+        u = (points - centre) * np.exp(-log_scale)
+        value, pulls, shape_gradient = type(self)._loss(u, weights, parameters[2:])
+        pulls = pulls * weights
+        gradient = [-pulls.sum(0) * np.exp(-log_scale), 1 - _dot(pulls, u), *shape_gradient]
+        return value + log_scale, np.array(gradient)
 
+    def _estimate(self, values: Floats) -> Estimate:
+        family, points, weights = self._problem(in_order(values))
+        objective = partial(self._objective, points=points, weights=weights)
         curve, _, converged = family.minimise(objective, True, _MOST_EVALUATIONS)
         return Estimate.of(curve, values, converged)
+
+    def _curves(self, samples: Sequence[Floats]) -> Sequence[Curve | None]:
+        if len(samples) < _FEWEST_AT_ONCE:
+            return super()._curves(samples)
+        families, own_points, own_weights = zip(*map(self._problem, samples), strict=True)
+        points, is_real = padded(own_points)
+        weights, step = padded(own_weights)[0] * is_real, _CACHED_POINTS // points.shape[1]
+
+        def objective(parameters: Floats, rows: Indices) -> tuple[Floats, Floats]:
+            parts = [
+                self._objective(parameters[:, part], points[rows[part]].T, weights[rows[part]].T)
+                for part in (slice(at, at + step) for at in range(0, len(rows), step))
+            ]
+            losses, gradients = zip(*parts, strict=True)
+            return np.hstack(losses), np.hstack(gradients)
+
+        _, start, limits = families[0]
+        found = minimise_each(objective, len(samples), start, limits, _MOST_EVALUATIONS)
+        return [
+            None if np.isnan(parameters[0]) else family.curve(parameters)
+            for family, parameters in zip(families, found.T, strict=True)
+        ]
 
 
 def _middle_and_spread(ordered: Floats) -> tuple[float, float]:
@@ -113,12 +150,12 @@ class AsinhCurve(TailCurve):
         return self._x(call("sinh", y))
 
 
-def _asinh_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
+def _asinh_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[Floats, Floats, list[Floats]]:
     y = np.arcsinh(u)
-    y -= weights @ y
-    variance, stretch = weights @ y**2, 1 + u**2
-    value = 0.5 * (np.log(variance) + weights @ np.log(stretch))
-    return float(value), y / (variance * np.sqrt(stretch)) + u / stretch, []
+    y -= _dot(weights, y)
+    variance, stretch = _dot(weights, y**2), 1 + u**2
+    value = 0.5 * (np.log(variance) + _dot(weights, np.log(stretch)))
+    return value, y / (variance * np.sqrt(stretch)) + u / stretch, []
 
 
 class Asinh(TailTransform):
@@ -176,15 +213,15 @@ class LambertWCurve(TailCurve):
         return self._x(y * call("exp", self.tail / 2 * y**2))
 
 
-def _lambert_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[float, Floats, list[float]]:
+def _lambert_loss(u: Floats, weights: Floats, shape: Floats) -> tuple[Floats, Floats, list[Floats]]:
     (tail,) = shape
     w = _lambert(tail, u)
     shrink = np.exp(-w)
     z_squared = u**2 * shrink
-    value = weights @ (0.5 * (z_squared + w) + np.log1p(w))
+    value = _dot(weights, 0.5 * (z_squared + w) + np.log1p(w))
     per_w = 0.5 + 1 / (1 + w)
     pulls = u * shrink / (1 + w) * (1 + 2 * tail * per_w)
-    return float(value), pulls, [float(weights @ (z_squared / (1 + w) * (per_w - z_squared / 2)))]
+    return value, pulls, [_dot(weights, z_squared / (1 + w) * (per_w - z_squared / 2))]
 
 
 class LambertW(TailTransform):
@@ -221,7 +258,7 @@ class LambertW(TailTransform):
     _shape, _shape_limits = (0.2,), ((0.0, np.inf),)
 
 
-def _lambert(tail: float, u: Floats) -> Floats:
+def _lambert(tail: float | Floats, u: Floats) -> Floats:
     """W(tail * u^2), without forming the square. Several times faster than SciPy's."""
     with np.errstate(divide="ignore"):
         log_x = np.maximum(np.log(tail) + 2 * np.log(np.abs(u)), -100)
@@ -259,7 +296,7 @@ class SinhArcsinhCurve(TailCurve):
 
 def _sinh_arcsinh_loss(
     u: Floats, weights: Floats, shape: Floats
-) -> tuple[float, Floats, list[float]]:
+) -> tuple[Floats, Floats, list[Floats]]:
     log_tail, skew = shape
     bent, stretch = np.exp(log_tail) * np.arcsinh(u), 1 + u**2
     # Far from any optimum the loss goes on as a line, so that a long step cannot overflow.
@@ -268,8 +305,8 @@ def _sinh_arcsinh_loss(
     change = z * cosh - z / cosh
     each = 0.5 * z**2 + 0.5 * np.log(stretch / cosh**2) + change * (bent - skew - inner)
     pulls = change * np.exp(log_tail) / np.sqrt(stretch) + u / stretch
-    gradient = [float(weights @ (change * bent) - 1), float(-weights @ change)]
-    return float(weights @ each - log_tail), pulls, gradient
+    gradient = [_dot(weights, change * bent) - 1, -_dot(weights, change)]
+    return _dot(weights, each) - log_tail, pulls, gradient
 
 
 class SinhArcsinh(TailTransform):
