@@ -103,7 +103,7 @@ def find_header(rows: Sequence[Row]) -> int | None:
     """The index of the row that names the columns: the fullest row of words above the numbers."""
     width = max(map(len, rows), default=0)
     # 1 for a number, -1 for a word, 0 for a gap.
-    kinds = [[0 if is_missing(c) else 1 if is_number(c) else -1 for c in row] for row in rows]
+    kinds = [[1 if is_number(c) else 0 if is_missing(c) else -1 for c in row] for row in rows]
     tallies = [[row[at] for row in kinds if at < len(row) and row[at]] for at in range(width)]
     numeric = {at for at, tally in enumerate(tallies) if sum(tally[len(tally) // 2 :]) > 0}
     if years := _row_of_years(rows):

@@ -28,7 +28,7 @@ from gaussianize.tables.spelling import (
 _MARKS = ".,"
 _NOTHING = pd.Series([], index=pd.Index([], dtype=np.int64), dtype=str)
 _NO_NUMBERS = _NOTHING.astype(np.float64)
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "NULL", "null", "N/A", "\\N"]
+_USUAL_GAPS = pa.array(["", "NA", "NaN", "nan", "NULL", "null", "N/A", "\\N"], pa.large_string())
 _GLANCE = 200
 _MOST_HINTED = 5
 
@@ -72,7 +72,8 @@ class Cells:
     @classmethod
     def of(cls, where: str, column: pd.Series, gaps: Gaps, *, is_numeric: bool = False) -> "Cells":
         """`is_numeric` is for a part of a column, whose whole is known to be."""
-        column = column.dropna()
+        # A wide table comes here for each column, so the usual way spares calls to pandas.
+        column = column.dropna() if column.array.isna().any() else column
         if pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "b":
             return cls(where, gaps, column.astype(np.float64).dropna(), _NOTHING)
         if not is_numeric and len(column) > 10 * _GLANCE and not _plain(_as_text(column.iloc[:20])):
@@ -86,7 +87,7 @@ class Cells:
             stored = column[is_stored.astype(bool)].astype(np.float64).dropna()
             column = column[~is_stored.astype(bool)]
         text = _as_text(column)
-        if (is_gap := text.isin(_USUAL_GAPS)).any():
+        if (is_gap := np.asarray(compute.is_in(_arrow(text), _USUAL_GAPS))).any():
             text = text[~is_gap]
         if plain := _plain(text):
             return cls(where, gaps, stored, text, plain=plain)
@@ -179,9 +180,15 @@ class Cells:
             mark = self.plain[0]
             # Of bare numbers, only those like 1.234 can be read the other way too.
             either = f"[^{mark}]*|[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}(?:[eE][-+]?[0-9]+)?"
-            for text in (self.text.iloc[:_GLANCE], self.text):
-                if not (is_either := text.str.fullmatch(f"(?:{either})")).all():
-                    return {mark: int(is_either.idxmin())}
+            cells = _arrow(self.text)
+            for at, cell in enumerate(cells[:_GLANCE].to_pylist()):
+                if not re.fullmatch(either, cell):
+                    return {mark: int(self.text.index[at])}
+            if (
+                len(cells) > _GLANCE
+                and not (fits := self.text.str.fullmatch(f"(?:{either})")).all()
+            ):
+                return {mark: int(fits.idxmin())}
             return {}
         only = {
             ".": self.readable["."] & ~self.readable[","],
@@ -245,10 +252,10 @@ class Cells:
     def values(self, decimal: str) -> pd.Series:
         """The numbers by row, without the gaps and the words."""
         values = self.unchecked_values(decimal)
-        if (infinite := np.isinf(values)).any():
+        if (infinite := np.isinf(values.to_numpy())).any():
             codes = self.gaps.options.also_missing("inf", "-inf")
             raise InputError(
-                f"{self.where} is infinite in row {infinite.idxmax()}.",
+                f"{self.where} is infinite in row {values.index[infinite.argmax()]}.",
                 Remedy("Mend the cell, or pass {missing} {0}.", codes),
             )
         return values
@@ -285,18 +292,22 @@ class Cells:
 
 def _as_text(column: pd.Series) -> pd.Series:
     try:
-        return column.astype(str)
+        return column if column.dtype == _NOTHING.dtype else column.astype(str)
     except (UnicodeError, pa.ArrowException):  # Such as the bytes of pictures.
         return pd.Series(str(column.dtype), column.index, str)
 
 
+def _arrow(text: pd.Series) -> pa.Array | pa.ChunkedArray:
+    return pa.array(text.array)
+
+
 def _plain(text: pd.Series) -> tuple[str, pd.Series] | None:
     """The quick way, which most columns of numbers allow."""
-    cells = pa.array(text)
+    cells = _arrow(text)
     for mark in _MARKS if len(text) else "":
         with suppress(pa.ArrowInvalid):
             # Arrow goes on after a cell that fails, so a few are tried first.
-            for some in (cells[:_GLANCE], cells):
+            for some in (cells[:_GLANCE], cells) if len(cells) > _GLANCE else (cells,):
                 if mark == "," and compute.any(compute.match_substring(some, ".")).as_py():
                     return None
                 spelled = some if mark == "." else compute.replace_substring(some, ",", ".")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of, unknown_name
 from gaussianize.plumbing.progress import task, track
-from gaussianize.samples import has_few_values, present
+from gaussianize.samples import Floats, has_few_values, present
 from gaussianize.tables.codes import identifier, missing_codes
 from gaussianize.tables.numbers import Cells, Gaps
 from gaussianize.tables.source import Source
@@ -38,6 +38,7 @@ class Table:
         self._totals: list[int] = []
         self._columns: dict[str, Cells] = {}
         self._values: dict[str, pd.Series] = {}
+        self._series: dict[str, pd.Series] = {}
         self._marks: dict[str, str] = {}
 
     def parts(self) -> Iterator["Table"]:
@@ -98,9 +99,17 @@ class Table:
         columns = {name: self._read(name) for name in names}
         return pd.DataFrame(columns, index=self.cells.index, copy=False)
 
+    def numbers_of(self, name: str) -> Floats:
+        """One column of `numbers`, without the cost of a frame."""
+        self._column(name).require_numbers(is_numeric=self._whole is not None)
+        values, rows = self._read(name), self.cells.index
+        return np.asarray(
+            (values if values.index.equals(rows) else values.reindex(rows)).to_numpy()
+        )
+
     def warn_of_odd_values(self, names: Sequence[str]) -> None:
         """Of likely codes for a missing value in these columns, and of flags."""
-        numbers = {name: present(own.to_numpy()) for name, own in self.numbers(names).items()}
+        numbers = {name: present(self.numbers_of(name)) for name in names}
         found = {code: None for values in numbers.values() for code in missing_codes(values)}
         if found:
             codes = [f"{code:.15g}" for code in found]
@@ -200,7 +209,7 @@ class Table:
             return role
         if self._column(name).has_leading_zeros:
             return "identifier with leading zeros"
-        values = present(self.numbers([name])[name].to_numpy())
+        values = present(self.numbers_of(name))
         # A long column mostly shows at its start that it has many values.
         distinct = len(np.unique(values[:1000]))
         if has_few_values(distinct, len(values)):
@@ -220,9 +229,14 @@ class Table:
     def _marks_seen(self) -> Counter[str]:
         return Counter(mark for name in self.numeric_names for mark in self._column(name).witnesses)
 
+    def cells_of(self, name: str) -> pd.Series:
+        if name not in self._series:
+            self._series[name] = self.cells[name]
+        return self._series[name]
+
     def _column(self, name: str) -> Cells:
         if name not in self._columns:
-            cells, where = self.cells[name], f"{self.source}: column {name!r}"
+            cells, where = self.cells_of(name), f"{self.source}: column {name!r}"
             if (declared := self.origin.gaps(name, cells)) is not None:
                 cells = cells[~declared]
             is_numeric = self._whole is not None and name in self._whole.numeric_names
@@ -254,8 +268,7 @@ class Table:
         """A last row that is labelled as totals and adds up. With one sign only, it stays."""
         last = self.cells.index[-1]
         labelled = any(
-            _SUMMARY_LABEL.fullmatch(str(cell))
-            for cell in self.cells.iloc[-1:].astype(object).iloc[0]
+            _SUMMARY_LABEL.fullmatch(str(self.cells_of(name).iat[-1])) for name in self.cells
         )
         adds_up = []
         # A sample gives the sum only roughly.
@@ -265,9 +278,9 @@ class Table:
                 values = self._read(name)
             except InputError:
                 continue  # It is raised again if the column is used.
-            if last in values.index and values[last] != 0 and len(values) > (2 if labelled else 6):
+            if len(values) > (2 if labelled else 6) and (final := values.get(last, 0)) != 0:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    share = (values.sum() / values[last] - 1) * scale
+                    share = (values.to_numpy().sum() / final - 1) * scale
                     adds_up.append(abs(share - 1) < (1e-3 if scale == 1 else 0.2))
         summed = 2 * sum(adds_up) >= max(len(adds_up), 1)
         row = f"{self.source}: row {last}"

@@ -68,12 +68,12 @@ class _Column:
     def __init__(
         self, table: Table, name: str, values: pd.Series | None, dialect: Dialect, quoted: bool
     ) -> None:
-        self._cells, self._dialect, self._quoted = table.cells[name], dialect, quoted
+        self._cells, self._dialect, self._quoted = table.cells_of(name), dialect, quoted
         self._is_alone, self._values = len(table.cells.columns) == 1, None
         if values is not None:
             self._values = values.to_numpy()
             self._mark = table.decimal_of(name) if table.origin.separator else "."
-            self._was_gap = table.numbers([name])[name].isna().to_numpy()
+            self._was_gap = np.isnan(table.numbers_of(name))
             # A code that only the old format declares would pass for a number.
             if table.origin.hides_codes:
                 self._was_gap = np.zeros(len(values), bool)
