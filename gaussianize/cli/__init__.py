@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gaussianize.cli import apply, check, compare, export, outliers, plot, quantiles, report, sample
 from gaussianize.plumbing.commands import new_app, run
+from gaussianize.plumbing.startup import start_quickly
 
 app = new_app("gaussianize", "Make the columns of a table normal.")
 for command in (
@@ -14,4 +15,6 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is this command, and no one else's program.
+        start_quickly()
     return run(app, arguments)

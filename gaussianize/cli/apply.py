@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from gaussianize.cli.arguments import require_files, require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -102,13 +103,6 @@ def apply(
     seed
         Decides the held-out folds, and the draws of random ties.
     """
-    from gaussianize.batches import PerBatch, columns_of, estimators_of
-    from gaussianize.joint.estimator import JointGaussianizer
-    from gaussianize.saved import load_fit, save_fit
-    from gaussianize.tables.read import read_table
-    from gaussianize.tables.text_output import write_text
-    from gaussianize.tables.write import warn_of_lost_labels, writer_for
-
     fitting = transform or transforms or save or robust or standardize is not None
     if using and (fitting or ties == "random" or question != NORMAL_COLUMNS):
         raise InputError(
@@ -124,12 +118,29 @@ def apply(
             "--residuals turns predictions into means, and no bound of an interval is one.",
             "Give it with --inverse, and without --as.",
         )
+    require_transforms(transform)
+    require_transforms(transforms)
+    if transform and (transforms or question.tolerance is not None):
+        raise InputError(
+            "--transform leaves nothing to choose.",
+            "Drop it, or drop --transforms and --tolerance.",
+        )
     piped = str(output) == "-"
-    write = None if piped else writer_for(output)
     refuse_overwriting(None if piped else output, file, using, residuals)
     refuse_overwriting(save, file, output)
     for target in filter(None, (save, None if piped else output)):
         require_writable(target)
+    require_files(using, file, residuals)
+
+    from gaussianize.tables.read import read_table
+    from gaussianize.tables.text_output import write_text
+    from gaussianize.tables.write import warn_of_lost_labels, writer_for
+
+    write = None if piped else writer_for(output)
+
+    from gaussianize.batches import PerBatch, columns_of, estimators_of
+    from gaussianize.joint.estimator import JointGaussianizer
+    from gaussianize.saved import load_fit, save_fit
 
     model: Fitted | None = load_fit(using) if using else None
     if joint and using and not isinstance(model, JointGaussianizer):
@@ -220,11 +231,6 @@ def _new_model(
             tolerance=question.tolerance,
             bounds=bounds,
             ties=ties,
-        )
-    if candidates or question.tolerance is not None:
-        raise InputError(
-            "--transform leaves nothing to choose.",
-            "Drop it, or drop --transforms and --tolerance.",
         )
     model = as_transform(
         name.lower(), robust=robust, bounds=bounds, tie_seed=seed if ties == "random" else None

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import AS_FOUND, File, Reading, fit_and_columns, fitted_table
 from gaussianize.plumbing.commands import Format, show
 
@@ -28,6 +29,8 @@ def check(
     format
         How to print the table.
     """
+    require_files(using, file)
+
     from gaussianize.batches import columns_of
     from gaussianize.cli.views import titles
     from gaussianize.drift import check_drift

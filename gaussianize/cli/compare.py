@@ -1,3 +1,4 @@
+from gaussianize.cli.arguments import require_scores, require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -50,12 +51,15 @@ def compare(
     format
         How to print the table.
     """
+    require_transforms(transforms)
+    require_scores(scores)
+    study = Study.of_file(file, reading, columns, question, seed)
+
     from gaussianize.cli.views import ranking_view, summary_view
     from gaussianize.comparison import comparison_table
     from gaussianize.transforms import TABLE_1_TRANSFORMS
 
     as_in_paper, more = file is None, names(scores) or []
-    study = Study.of_file(file, reading, columns, question, seed)
     transforms = transforms or (",".join(TABLE_1_TRANSFORMS) if as_in_paper else None)
     compared = study.compared(transforms, robust, seed, question.tolerance)
     table = comparison_table(compared, more, not as_in_paper)

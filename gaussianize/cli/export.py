@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from gaussianize.cli.arguments import require_files
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.files import refuse_overwriting, whole_file, write_text
@@ -34,12 +35,14 @@ def export(
     output
         A file to write instead of printing. For excel, it may be an .xlsx workbook.
     """
+    require_files(fit)
+    refuse_overwriting(output, fit)
+
     from gaussianize.export import export_fit, require_formulas
     from gaussianize.export.excel import sheet_rows
     from gaussianize.saved import load_fit
     from gaussianize.tables.write import save_sheet
 
-    refuse_overwriting(output, fit)
     require_formulas(model := load_fit(fit))
     if output is None:
         print(export_fit(model, to, inverse=inverse, table=table))

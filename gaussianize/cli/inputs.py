@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from gaussianize.cli.arguments import require_files
 from gaussianize.plumbing.commands import listed, names, tell
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
 from gaussianize.tables.options import ReadOptions
@@ -47,6 +48,9 @@ class Question:
     bounds: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     tolerance: float | None = None
 
+    def __post_init__(self) -> None:
+        two_ends("--bounds", self.bounds)
+
     def table(self, file: Path, reading: ReadOptions) -> "Table":
         """Of a huge one, a sample in which no group is lacking."""
         from gaussianize.tables.read import sample_table
@@ -70,7 +74,6 @@ Reading = Annotated[
 ]
 Asked = Annotated[Question, Parameter(name="*", group="The question")]
 Robust = Annotated[bool, Parameter(help="Fit Box-Cox and Yeo-Johnson to the bulk, not outliers.")]
-AS_FOUND, NORMAL_COLUMNS = ReadOptions(), Question()
 
 
 def two_ends(flag: str, text: str | None) -> tuple[float | None, float | None] | None:
@@ -86,6 +89,9 @@ def two_ends(flag: str, text: str | None) -> tuple[float | None, float | None] |
             "Put the lower first, and write decimals with a point. One may be left empty.",
         )
     return low, high
+
+
+AS_FOUND, NORMAL_COLUMNS = ReadOptions(), Question()
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +164,7 @@ class Study:
         whole: bool = False,
     ) -> "Study":
         """Without a file, of the samples of the paper's Table 1. `whole` allows no sample."""
-        from gaussianize.comparison import table_1_data
-        from gaussianize.frames import Columns
+        require_files(file)
         from gaussianize.tables.read import read_table
 
         if file is not None:
@@ -169,6 +174,9 @@ class Study:
             return study
         if question.given or question.groups or question.by:
             raise InputError("--given, --groups and --by name columns of a FILE.", "Give one.")
+        from gaussianize.comparison import table_1_data
+        from gaussianize.frames import Columns
+
         samples = Columns.of(table_1_data(seed), listed(columns)).numbers
         return cls(samples, {}, bounds=two_ends("--bounds", question.bounds))
 

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -47,6 +48,8 @@ def outliers(
     format
         How to print the table.
     """
+    require_files(using, file)
+
     from gaussianize.joint.detector import FEWEST_ROWS
     from gaussianize.joint.estimator import JointGaussianizer
     from gaussianize.plumbing.printing import View

@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING
 
+from gaussianize.cli.arguments import require_files, require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -50,11 +51,13 @@ def plot(
     seed
         Decides the held-out folds, and the paper's samples.
     """
-    from gaussianize import plots
+    require_transforms(transforms)
+    require_files(file)
+    refuse_overwriting(output, file)
+
     from gaussianize.plumbing.figures import figure_format, save_figure
 
     figure_format(output)
-    refuse_overwriting(output, file)
     if as_in_paper := file is None:
         columns, transforms = columns or "exponential", transforms or "tukey,log-tukey"
     study = Study.of_file(file, reading, columns, question, seed)
@@ -76,6 +79,9 @@ def plot(
         raise InputError(failures[0], "Choose other --columns or --transforms.")
     for failure in failures:
         tell(failure)
+
+    from gaussianize import plots
+
     save_figure(plots.panels(rows), output)
     tell(f"Wrote {output}")
 

@@ -44,14 +44,15 @@ def quantiles(
     format
         How to print the table.
     """
-    from gaussianize.cli.views import quantile_view
-    from gaussianize.percentiles import quantile_table
-
     try:
         percents = [float(each.removesuffix("%")) for each in listed(at) or []]
     except ValueError:
         raise InputError(f"--at takes percents such as 2.5,97.5, not {at!r}.") from None
     limits = two_ends("--spec", spec)
     study = Study.of_file(file, reading, columns, Question(by=by, bounds=bounds), seed, whole=True)
+
+    from gaussianize.cli.views import quantile_view
+    from gaussianize.percentiles import quantile_table
+
     table = quantile_table(study.columns(), percents, limits, seed)
     show(table, quantile_view(table), format)

@@ -1,3 +1,4 @@
+from gaussianize.cli.arguments import require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -43,11 +44,13 @@ def report(
     seed
         Decides the held-out folds.
     """
+    require_transforms(transforms)
+    refuse_overwriting(output, file)
+    study = Study.of_file(file, reading, columns, question, seed)
+
     from gaussianize.plumbing.printing import printable
     from gaussianize.report import render_report
 
-    refuse_overwriting(output, file)
-    study = Study.of_file(file, reading, columns, question, seed)
     title = "the paper's samples" if file is None else printable(file.name)
     compared = study.compared(transforms, robust, seed, question.tolerance)
     given = [] if study.given is None else list(study.given)

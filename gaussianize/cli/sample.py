@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
+from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import AS_FOUND, NORMAL_COLUMNS, File, Output, Reading, named_columns
 from gaussianize.plumbing.commands import Seed, tell
 from gaussianize.plumbing.errors import counted, some_of
@@ -38,9 +39,10 @@ def sample(
     seed
         Another seed gives other rows.
     """
+    require_files(file)
+
     import pandas as pd
 
-    from gaussianize.joint.synthesis import synthetic_parts
     from gaussianize.tables.made import made_like
     from gaussianize.tables.text_output import write_text
     from gaussianize.tables.write import writer_for
@@ -52,6 +54,9 @@ def sample(
     table = NORMAL_COLUMNS.table(file, reading)
     numeric, labelled = _roles(table, named_columns(table, columns))
     table.warn_of_odd_values(numeric)
+
+    from gaussianize.joint.synthesis import synthetic_parts
+
     labels = pd.DataFrame({name: table.labels(name) for name in labelled}, table.cells.index)
     rows = rows or table.rows or len(table.cells)
     made = made_like(table, *synthetic_parts(table.measurements(numeric), labels, rows, seed))

@@ -1,0 +1,34 @@
+"""Mistakes that can be told at once, before the libraries that take a second to load."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gaussianize.plumbing.commands import names
+from gaussianize.plumbing.errors import unknown_name
+
+# A test holds these to `transforms.TRANSFORMS` and `scores.SCORES`.
+TRANSFORM_NAMES = (
+    *("none", "logit", "arcsine", "log", "log1p", "tukey", "inverse", "log-tukey", "box-cox"),
+    *("yeo-johnson", "asinh", "johnson", "lambert-w", "sinh-arcsinh", "rank"),
+)
+SCORE_NAMES = ("shapiro-wilk", "anderson-darling", "lilliefors", "skewness", "kurtosis")
+
+
+def require_files(*paths: Path | None) -> None:
+    for path in paths:
+        if path is not None and str(path) != "-":
+            path.stat()
+
+
+def require_transforms(text: str | None) -> None:
+    _require_known("transform", text, TRANSFORM_NAMES)
+
+
+def require_scores(text: str | None) -> None:
+    _require_known("score", text, SCORE_NAMES)
+
+
+def _require_known(kind: str, text: str | None, known: Sequence[str]) -> None:
+    for name in names(text or None) or ():
+        if name not in known:
+            raise unknown_name(kind, name, known)
