@@ -1,15 +1,38 @@
 """Fitting time beside scikit-learn's PowerTransformer, and how it grows with the rows.
 
-python -m benchmarks.transforms
+python -m benchmarks.transforms [tall] [wide] [start]
+
+Without arguments it runs all three parts. `start` needs the repository's history.
 """
 
+import compileall
+import io
+import os
+import subprocess
+import sys
 import tracemalloc
+import warnings
+import zipfile
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import PowerTransformer
 
-from benchmarks.measuring import header, race, row
-from gaussianize import BoxCox, Gaussianizer, YeoJohnson
+from benchmarks.measuring import DATA, header, race, row
+from gaussianize import BoxCox, DataWarning, Gaussianizer, YeoJohnson
+
+ROOT, RELEASE = Path(__file__).parents[1], "939b079"
+COMMAND = "import sys; from gaussianize.cli import main; sys.exit(main())"
+WITH_PANDAS = """
+import sys
+import pandas as pd
+from sklearn.preprocessing import PowerTransformer
+model = PowerTransformer().set_output(transform="pandas")
+model.fit_transform(pd.read_csv(sys.argv[1])).to_csv(sys.argv[2], index=False)
+"""
 
 
 def skewed(rows, columns):
@@ -36,7 +59,7 @@ def compare(label, model, method, data):
     )
 
 
-def main():
+def tall():
     header("Fit", "Data", "Ours, s", "scikit-learn, s", "Times faster", "Largest gap in lambda")
     for data in (skewed(12_000, 640), skewed(1_000_000, 10)):
         compare("Box-Cox", BoxCox(), "box-cox", data)
@@ -60,5 +83,74 @@ def main():
             tracemalloc.stop()
 
 
+def wide_tables(rows=200, columns=2000):
+    """From columns that the first formulas settle, to those on which every candidate is tried."""
+    random, shape = np.random.default_rng(0), (rows, columns)
+    kinds = {
+        "Skewed": skewed(*shape),
+        "Heavy tails": random.standard_t(3, shape),
+        "Half zeros": random.normal(size=shape).clip(0),
+        "Uniform": random.uniform(size=shape),
+    }
+    mixed = np.choose(np.arange(columns) % len(kinds), list(kinds.values()))
+    return {"A quarter of each below": mixed, **kinds}
+
+
+def run(folder, code, *arguments, status=0):
+    """A Python program that imports the package in `folder`."""
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode != status:
+        raise RuntimeError(done.stderr)
+
+
+def time_ratio(label, ours, theirs, rounds=1):
+    seconds, _ = race(ours, theirs, rounds=rounds)
+    row(label, *(f"{each:.2f}" for each in seconds), f"{seconds[0] / seconds[1]:.2f}")
+
+
+def wide():
+    header("200 x 2,000", "`Gaussianizer`, s", "One Yeo-Johnson, s", "Ours over theirs")
+    tables = wide_tables()
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        for label, data in tables.items():
+            time_ratio(label, *(partial(m.fit, data) for m in (Gaussianizer(), PowerTransformer())))
+
+    header("As a CSV", "`gaussianize apply`, s", "pandas and Yeo-Johnson, s", "Ours over theirs")
+    with TemporaryDirectory() as folder:
+        source, target = Path(folder, "wide.csv"), Path(folder, "normal.csv")
+        label, data = next(iter(tables.items()))
+        pd.DataFrame(data).add_prefix("x").to_csv(source, index=False)
+        ours = partial(run, ROOT, COMMAND, "apply", source, "-o", target)
+        time_ratio(label, ours, partial(run, ROOT, WITH_PANDAS, source, target))
+
+
+def start():
+    rivers = DATA / "tables" / "rivers.csv"
+    header("Command", "Now, s", "The release, s", "Now over then")
+    with TemporaryDirectory() as release:
+        command = ["git", "archive", "--format=zip", RELEASE, "gaussianize"]
+        zipfile.ZipFile(io.BytesIO(subprocess.check_output(command, cwd=ROOT))).extractall(release)
+        for folder in (ROOT, release):  # As an installer would.
+            compileall.compile_dir(Path(folder, "gaussianize"), quiet=1)
+        for label, more, status in [
+            ("`compare` on 141 rows", [], 0),
+            ("The same, with a misspelt transform", ["--transforms", "boxcox"], 2),
+            ("The same, with a misspelt column", ["--columns", "lenght"], 2),
+        ]:
+            now, then = (
+                partial(run, folder, COMMAND, "compare", rivers, *more, status=status)
+                for folder in (ROOT, release)
+            )
+            time_ratio(label, now, then, rounds=3 if status else 5)
+
+
 if __name__ == "__main__":
-    main()
+    parts = {"tall": tall, "wide": wide, "start": start}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
