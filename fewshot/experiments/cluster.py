@@ -1,13 +1,19 @@
 """Computing cells on a Dask cluster. Each worker gets the features once, as a plugin."""
 
+import ctypes
+import os
+import platform
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
 from uuid import uuid4
 
+import torch
 from distributed import Client, Future, WorkerPlugin, get_worker
+from threadpoolctl import threadpool_limits
 
 from fewshot.devices import resolve_device
 from fewshot.evaluation.cells import Cell, Record, compute
@@ -19,10 +25,14 @@ from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, counted
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
 _CHECK_SECONDS = 3
-# Torch has threads of its own, and cells share their transformed features.
+# A cell has threads of its own, cells share their transformed features, and Python 3.11 cannot
+# parse source on two threads.
 _ONE_AT_A_TIME = threading.Lock()
 # A worker imports a method once, and keeps running that code whatever happens to its file.
 _hash_when_imported = cache(source_hash)
+# mallopt's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc would raise them unasked.
+_MALLOC_THRESHOLDS = {-1: 2**26, -3: 2**25}
+_SAME_PACKAGES = "Install fewshot there, with any method of your own, and restart it."
 
 
 class _Holder(WorkerPlugin):
@@ -39,15 +49,26 @@ class _Holder(WorkerPlugin):
 
 
 def _compute_on_worker(cell: Cell, plugin: str, expected_source: str) -> Record:
-    if _hash_when_imported(type(cell.contender.method)) != expected_source:
-        raise InputError(
-            "A worker runs another version of this method, or of fewshot.",
-            "Give the workers the same code, and restart them.",
-        )
-    holder = get_worker().plugins[plugin]
+    worker = get_worker()
+    holder = worker.plugins[plugin]
     assert isinstance(holder, _Holder)
-    with _ONE_AT_A_TIME:
+    # The nanny holds each library to one thread, expecting a task on each of the worker's cores.
+    with _ONE_AT_A_TIME, threadpool_limits(cores := worker.state.nthreads):
+        torch.set_num_threads(cores)
+        _reuse_freed_memory()
+        if _hash_when_imported(type(cell.contender.method)) != expected_source:
+            raise InputError(
+                "A worker runs another version of this method, or of fewshot.",
+                "Give the workers the same code, and restart them.",
+            )
         return compute(cell, holder.splits(cell.features))
+
+
+def _reuse_freed_memory() -> None:
+    """Under the nanny's setting, every tensor over 128 kB is mapped and faulted in afresh."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for parameter, size in _MALLOC_THRESHOLDS.items():
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 def on_cluster(
@@ -65,9 +86,9 @@ def on_cluster(
         _require_worker(client, address, len(cells))
         plugin = f"fewshot-{uuid4().hex}"
         needed = {name: sets[name] for name in {cell.features for cell in cells.values()}}
-        client.register_plugin(_Holder(needed, device), name=plugin)
         source_of = cache(source_hash)
         try:
+            _register(client, _Holder(needed, device), plugin)
             keys = {
                 client.submit(
                     _compute_on_worker,
@@ -82,7 +103,17 @@ def on_cluster(
             yield from _as_finished(keys, client, address)
         finally:
             if client.status == "running":
-                client.unregister_worker_plugin(plugin)
+                with suppress(KeyError):  # From a worker that could not load it.
+                    client.unregister_worker_plugin(plugin)
+
+
+def _register(client: Client, holder: _Holder, name: str) -> None:
+    try:
+        client.register_plugin(holder, name=name)
+    except Exception as error:  # Dask passes on only the text of the worker's own.
+        if "No module named" not in str(error):
+            raise
+        raise InputError(f"A worker lacks a package: {error}.", _SAME_PACKAGES) from None
 
 
 def _as_finished(
@@ -108,6 +139,9 @@ def _as_finished(
                 if isinstance(error, TimeoutError):
                     finished.put(future)
                     continue
+            if "deserialization of the task graph" in str(error):
+                cause = f"The scheduler at {address} cannot read the cells: {error.__cause__}."
+                raise InputError(cause, _SAME_PACKAGES) from None
             result = error
         left -= 1
         yield keys[future], result

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from dask.system import CPU_COUNT
 from distributed import Client
 
 # The first worker to get one of its cells is killed in the middle of it.
@@ -23,6 +24,17 @@ class Fatal:
             os.kill(os.getpid(), signal.SIGKILL)
         return METHODS["protonet"]().prepare(base)
 """
+COUNTING = """
+import json, os, pathlib, threadpoolctl, torch
+from fewshot.methods import METHODS
+
+class Counting:
+    def prepare(self, base):
+        pools = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+        seen = [os.environ["OMP_NUM_THREADS"], torch.get_num_threads(), *pools]
+        pathlib.Path("threads.json").write_text(json.dumps(seen))
+        return METHODS["protonet"]().prepare(base)
+"""
 EXPERIMENT = """
 methods = ["simpleshot", "gs", "fatal:Fatal", "tp-vae", "auto"]
 shots = [1, 2, 5]
@@ -35,6 +47,7 @@ base = "base.npz"
 
 @pytest.fixture
 def cluster(fewshot, tmp_path):
+    """Starts a worker for each list of options, and a scheduler if there is none yet."""
     with ExitStack() as stack:
 
         def start(*arguments):
@@ -42,27 +55,31 @@ def cluster(fewshot, tmp_path):
             command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command += ["--scheduler-file", "scheduler.json"]
             paths = os.pathsep.join([".", str(Path(__file__).parents[2])])
+            own = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
             process = stack.enter_context(
-                subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths})
+                subprocess.Popen(command, env=own | {"PYTHONPATH": paths})
             )
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
-        workers = [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
-        deadline = time.monotonic() + 60
-        while not (tmp_path / "scheduler.json").exists() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        with Client(scheduler_file="scheduler.json", set_as_default=False) as client:
-            client.wait_for_workers(2, 60)
-            address = client.scheduler.address
-        yield address, workers
+        def with_workers(*options):
+            if not (tmp_path / "scheduler.json").exists():
+                start("scheduler", "--port", "0")
+            workers = [start("worker", *each) for each in options]
+            deadline = time.monotonic() + 60
+            while not (tmp_path / "scheduler.json").exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+            with Client(scheduler_file="scheduler.json", set_as_default=False) as client:
+                client.wait_for_workers(len(workers), 60)
+                return client.scheduler.address, workers
+
+        yield with_workers
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_results_and_tells_of_the_last(
+def test_a_cluster_outlives_its_workers_and_a_new_one_uses_its_whole_machine(
     fewshot, splits, cluster, monkeypatch
 ):
-    address, workers = cluster
+    address, workers = cluster(*[["--no-nanny", "--nthreads", "1"]] * 2)
     Path("fatal.py").write_text(FATAL)
     Path("e.toml").write_text(EXPERIMENT)
     result = fewshot("run", "e.toml", "-o", "there", "--scheduler", address)
@@ -92,3 +109,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results_and_tells_of_the_l
     assert "has no worker. Waiting" in result.err
     assert result.refused("no worker", "still to compute", f"dask worker {address}")
     assert fewshot("run", "e.toml", "-o", "alone").status == 0
+
+    # Started as that message says, it runs under a nanny, which asks for one thread.
+    cluster([])
+    Path("counting.py").write_text(COUNTING)
+    Path("e.toml").write_text(EXPERIMENT.replace("fatal:Fatal", "counting:Counting"))
+    result = fewshot("run", "e.toml", "-o", "alone", "--scheduler", address)
+    assert "3 cells computed, 12 kept" in result.err
+    assert json.loads(Path("threads.json").read_text()) == ["1", CPU_COUNT, CPU_COUNT]
