@@ -41,10 +41,10 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def growing_results(
+def results_in_turn(
     target: Target, device: str, cache: CellCache, folder: Path
 ) -> Iterator[Results]:
-    """First those of the check alone, and then all so far after each grid."""
+    """First those of the check, which are some of one grid's, and then each grid's."""
     experiment, check = read_experiment(folder / EXPERIMENT), target.about["check"]
 
     def results_of(grid: str, methods: list[str] | None = None) -> Results:
@@ -53,8 +53,5 @@ def growing_results(
         return run_experiment(replace(experiment, cells=cells), device, cache)
 
     yield results_of(check["grid"], check["methods"])
-    rows = []
     for grid in sorted(experiment.grids, key=lambda name: name != check["grid"]):
-        results = results_of(grid)
-        rows = [*rows, *results.rows]
-        yield replace(results, rows=rows)
+        yield results_of(grid)

@@ -1,6 +1,7 @@
 """One replication's steps in order, and the few files that hold its results."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +15,7 @@ from gaussianize.plumbing.files import write_text
 from gaussianize.plumbing.printing import csv_text
 from reports.replicate.check import departures, verdict
 from reports.replicate.features import FILES, NETWORK, digest_of, make_features
-from reports.replicate.grids import growing_results, write_grids
+from reports.replicate.grids import results_in_turn, write_grids
 from reports.replicate.published import Target
 from reports.replicate.tables import Page, beside_published, captioned
 
@@ -52,29 +53,29 @@ class Replication:
         features = f"{target.arch}, trained on {self._images}"
         title = f"{features}, beside {target.about['title']} on {target.benchmark['title']}"
         write_grids(target, title, features, self._episodes, work)
-        for number, results in enumerate(growing_results(target, self._device, self._cache, work)):
-            table = beside_published(results, target)
-            page = self._page(results, table, list(table["grid"].unique()) if number else [])
-            self.failed = sum(row["status"] == "failed" for row in results.rows)
-            write_experiment(self._output, results)
-            write_text(self._output / "tables.csv", csv_text(table.round(4)) + "\n")
-            write_text(self._output / "tables.md", page.text("markdown") + "\n")
-            yield page
+        in_turn = results_in_turn(target, self._device, self._cache, work)
+        check = next(in_turn)
+        table, (about,) = beside_published(check, target), check.feature_sets.values()
+        caveats, left = [self.departures, *about["notes"]], list(check.grids)
+        page = Page(title, verdict(table), caveats, captioned("The check", table), [], left)
+        yield self._written(check, table, page)
 
-    def _page(self, results: Results, table: pd.DataFrame, finished: list[str]) -> Page:
-        target, check = self._target, self._target.about["check"]
-        rivals = table[(table["grid"] == check["grid"]) & table["method"].isin(check["methods"])]
-        (about,) = results.feature_sets.values()
-        caveats = [self.departures, *about["notes"]]
-        if left := [name for name in results.grids if name not in finished]:
-            caveats.append(f"Unfinished. Still to run: {', '.join(left)}.")
-        tables = [
-            captioned(
-                results.grids[name]["title"], table[table["grid"] == name], target.remark(name)
-            )
-            for name in finished
-        ]
-        return Page(results.title, verdict(rivals), caveats, captioned("The check", rivals), tables)
+        rows, tables = [], []
+        for results in in_turn:
+            table, grid = beside_published(results, target), results.rows[0]["grid"]
+            rows += results.rows
+            tables.append(table)
+            self.failed += results.tally.failed
+            shown = captioned(results.grids[grid]["title"], table, target.remark(grid))
+            left = [name for name in left if name != grid]
+            page = replace(page, tables=[*page.tables, shown], unfinished=left)
+            yield self._written(replace(results, rows=rows), pd.concat(tables), page)
+
+    def _written(self, results: Results, table: pd.DataFrame, page: Page) -> Page:
+        write_experiment(self._output, results)
+        write_text(self._output / "tables.csv", csv_text(table.round(4)) + "\n")
+        write_text(self._output / "tables.md", page.text("markdown") + "\n")
+        return page
 
     def kept(self) -> tuple[int, set[Path]]:
         """The epochs and the files that are finished: this changes when a run gets further."""

@@ -41,11 +41,15 @@ class Page:
     caveats: Sequence[str]
     check: Captioned
     tables: Sequence[Captioned]
+    unfinished: Sequence[str]
 
     def text(self, style: str) -> str:
         title, heading = ("# ", "## ") if style == "markdown" else ("", "")
         parts = [title + escaped(self.title, style)]
-        for paragraph in (escaped(each, style) for each in (self.verdict, *self.caveats)):
+        opening = [self.verdict, *self.caveats]
+        if self.unfinished:
+            opening.append(f"Unfinished. Still to run: {', '.join(self.unfinished)}.")
+        for paragraph in (escaped(each, style) for each in opening):
             parts.append(paragraph if style == "markdown" else textwrap.fill(paragraph, 100))
         for caption, view in [self.check, *self.tables]:
             parts += [heading + escaped(caption, style), laid_out(view, style)]
