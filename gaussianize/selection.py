@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
-from numbers import Real
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from scipy import special
 from gaussianize.frames import Bounds
 from gaussianize.likelihood import NormalModel, allowed_fall
 from gaussianize.plumbing.cores import shared_out
-from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
+from gaussianize.plumbing.errors import InputError, Remedy, require_tolerance, unknown_name
 from gaussianize.samples import (
     FEWEST_JUDGED,
     Floats,
@@ -40,10 +39,7 @@ from gaussianize.transforms.fixed import Identity
 from gaussianize.transforms.folds import held_out, held_out_at_once
 from gaussianize.transforms.policy import OutOfRange
 from gaussianize.transforms.rank import Rank, Ties, scatters
-
-Result = TypeVar("Result")
-Asking = Generator[str, None, Result]
-"""Work that names each candidate before it needs its distance, so that others can be joined."""
+from gaussianize.transforms.tails import FEWEST_AT_ONCE, TailTransform
 
 # Longer columns are judged on this many evenly spaced quantiles. Finer differences cannot be seen.
 _MOST_JUDGED = 10_000
@@ -56,6 +52,18 @@ _PILE_UP = 5
 _OVERSHOOT = 2.6
 # Spreads count as uneven if they differ by this factor, and by more than chance at this level.
 _UNEVEN_RATIO, _UNEVEN_LEVEL = 1.25, 0.01
+
+
+class Need(NamedTuple):
+    """A candidate's distance, or else a fit of it that is only to be checked."""
+
+    is_fit: bool
+    name: str
+
+
+Result = TypeVar("Result")
+Asking = Generator[Need, None, Result]
+"""Work that says what it needs next, so that this can be done for many columns at once."""
 
 
 class Contest:
@@ -72,8 +80,7 @@ class Contest:
         seed: int = 0,
         tolerance: float | None = None,
     ) -> None:
-        if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < np.inf):
-            raise InputError(f"The tolerance must be a distance such as 0.05, not {tolerance!r}.")
+        require_tolerance(tolerance)
         self.sample = replace(sample, values=sample.ordered) if sample.is_plain else sample
         self.candidates, self._tolerance = candidates, tolerance
         self.reasons: dict[str, str] = {}
@@ -82,6 +89,7 @@ class Contest:
         self._seed = seed
         self._chosen: Choice | None = None
         self._fits: dict[str, ColumnFit] = {}
+        self._trial_fits: dict[str, ColumnFit] = {}
         self._distances: dict[str, float | None] = {}
 
     @property
@@ -150,8 +158,11 @@ class Contest:
         remaining, last_resort = [name for name in remaining if name not in without], None
         while name := (yield from self._simplest_good(remaining)):
             remaining.remove(name)
+            if is_rival := bool(without):
+                yield Need(True, name)
             try:
-                fit = _bounded(self.fit(name), self.sample)
+                trial = self._trial_fits.get(name) if is_rival else None
+                fit = _bounded(trial or self.fit(name), self.sample)
             except NotApplicableError as error:
                 self.reasons[name] = error.reason
                 continue
@@ -203,7 +214,7 @@ class Contest:
         return complexity(self.candidates[name])
 
     def _applicable(self, names: list[str]) -> Asking[dict[str, float]]:
-        yield from (name for name in names if name not in self._distances)
+        yield from (Need(False, name) for name in names if name not in self._distances)
         return {name: distance for name in names if (distance := self.distance(name)) is not None}
 
     def _not_rejected(self, names: list[str]) -> list[str]:
@@ -243,20 +254,21 @@ def choose_together(contests: Sequence[Contest]) -> None:
 
     It only saves time. A contest that meets an error is left to raise it from its own `choice`.
     """
-    waiting: dict[str, list[tuple[Contest, Asking[None]]]] = {}
+    waiting: dict[Need, list[tuple[Contest, Asking[None]]]] = {}
 
     def resume(contest: Contest, choosing: Asking[None]) -> None:
         with suppress(InputError):
-            if name := next(choosing, None):
-                waiting.setdefault(name, []).append((contest, choosing))
+            if need := next(choosing, None):
+                waiting.setdefault(need, []).append((contest, choosing))
 
     short = [contest for contest in contests if contest.sample.is_short]
     for contest in short if len(short) > 1 else ():
         resume(contest, contest._choosing())
     while waiting:
-        name = min(waiting, key=short[0]._complexity)
-        asking = waiting.pop(name)
-        _judge_together([contest for contest, _ in asking], name)
+        need = min(waiting, key=lambda need: (need.is_fit, short[0]._complexity(need.name)))
+        asking = waiting.pop(need)
+        together = _fit_together if need.is_fit else _judge_together
+        together([contest for contest, _ in asking], need.name)
         for each in asking:
             resume(*each)
 
@@ -269,6 +281,20 @@ def _judge_together(contests: Sequence[Contest], name: str) -> None:
         for contest, z in zip(within, predictions, strict=True):
             if z is not None:
                 contest._distances[name] = wasserstein_to_normal(z, scaled=True)
+
+
+def _fit_together(contests: Sequence[Contest], name: str) -> None:
+    """Where `rank` wins, its rival's fit is never applied, so it may differ by rounding."""
+    transform, plain = contests[0].candidates[name], [e for e in contests if e.sample.is_plain]
+    if (
+        is_built_in(transform)
+        and isinstance(transform, TailTransform)
+        and len(plain) >= FEWEST_AT_ONCE
+    ):
+        curves = transform._curves([each.sample.values for each in plain])
+        for contest, curve in zip(plain, curves, strict=True):
+            with suppress(NotApplicableError):
+                contest._trial_fits[name] = fit_column(transform, contest.sample, found=curve)
 
 
 def _bounded(fit: ColumnFit, sample: Sample) -> ColumnFit:

@@ -128,7 +128,8 @@ def lots_of(table: Floats, seed: int) -> Floats:
     rows = pd.Series(row_hashes(table))
     repeats = rows.groupby(rows).cumcount().to_numpy(np.uint64)
     keys = _scrambled(_scrambled(rows.to_numpy() + repeats) + np.uint64(seed % 2**64))
-    return _scrambled(keys[:, None] + np.arange(table.shape[1], dtype=np.uint64)) / 2.0**64
+    bits = _scrambled(keys[:, None] + np.arange(table.shape[1], dtype=np.uint64))
+    return np.asarray(bits / 2.0**64)
 
 
 def _scrambled(bits: NDArray[Any]) -> NDArray[Any]:
@@ -136,4 +137,4 @@ def _scrambled(bits: NDArray[Any]) -> NDArray[Any]:
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
+    return np.asarray(bits ^ (bits >> 31))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from string import Formatter
 
 
@@ -107,6 +107,11 @@ def newer_version(path: object, name: str, found: object, known: int) -> InputEr
 def require_whole(name: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def require_tolerance(value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 <= float(value) < float("inf")):
+        raise InputError(f"The tolerance must be a distance such as 0.05, not {value!r}.")
 
 
 def some_of(names: Iterable[object], most: int = 8) -> str:

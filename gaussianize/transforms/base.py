@@ -212,11 +212,16 @@ class Transform(ColumnWise):
 
 
 def fit_column(
-    transform: Transform, data: Sample | Floats, *, unit_free: bool = False
+    transform: Transform,
+    data: Sample | Floats,
+    *,
+    unit_free: bool = False,
+    found: Curve | None = None,
 ) -> ColumnFit:
     """The standardised fit to a column without gaps. Every fit is made here.
 
-    If `unit_free`, and the unit would matter, x is first divided by its median nonzero size.
+    If `unit_free`, and the unit would matter, x is first divided by its median nonzero size. A
+    curve that `_curves` has `found` spares the search.
     """
     sample = data if isinstance(data, Sample) else Sample(data)
     values = sample.values
@@ -228,11 +233,13 @@ def fit_column(
     if unit_free and transform.depends_on_unit:
         unit = float(np.median(np.abs(values[values != 0])))
     scaled = sample if unit == 1 else replace(sample, values=values / unit)
-    curve, mean, std, converged, bounds = (
-        transform._estimate(scaled.values)
-        if sample.is_plain
-        else transform._estimate_by_likelihood(scaled)
-    )
+    if found:
+        estimate = Estimate.of(found, scaled.values)
+    elif sample.is_plain:
+        estimate = transform._estimate(scaled.values)
+    else:
+        estimate = transform._estimate_by_likelihood(scaled)
+    curve, mean, std, converged, bounds = estimate
     if curve.domain is not transform.domain:
         require_domain(transform.name, curve.domain, values)
     if not 0 < std < np.inf:

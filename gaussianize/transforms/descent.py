@@ -164,14 +164,14 @@ def _room(x: Floats, direction: Floats, box: Floats) -> Floats:
 
 
 def _wall(direction: Floats, box: Floats) -> Floats:
-    return np.where(direction < 0, box[0], box[1])
+    return np.asarray(np.where(direction < 0, box[0], box[1]))
 
 
 def _moved(x: Floats, direction: Floats, length: Floats, box: Floats) -> Floats:
     """So far, or just onto the first wall."""
     room = _room(x, direction, box)
     length = np.minimum(length, room.min(axis=0))
-    return np.where(room <= length, _wall(direction, box), x + length * direction)
+    return np.asarray(np.where(room <= length, _wall(direction, box), x + length * direction))
 
 
 def _solved(matrix: Floats, right: Floats) -> Floats:

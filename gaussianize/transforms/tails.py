@@ -27,7 +27,7 @@ Loss = Callable[[Floats, Floats, Floats], tuple[Floats, Floats, list[Floats]]]
 _LOG_SCALES = (np.log(1e-2), np.log(1e3))
 _MOST_EVALUATIONS = 300
 # Fewer samples are searched sooner one by one.
-_FEWEST_AT_ONCE = 15
+FEWEST_AT_ONCE = 30
 _CACHED_POINTS = 12_000
 _dot = partial(np.vecdot, axis=0)
 
@@ -106,7 +106,7 @@ class TailTransform(Transform):
         return Estimate.of(curve, values, converged)
 
     def _curves(self, samples: Sequence[Floats]) -> Sequence[Curve | None]:
-        if len(samples) < _FEWEST_AT_ONCE:
+        if len(samples) < FEWEST_AT_ONCE:
             return super()._curves(samples)
         families, own_points, own_weights = zip(*map(self._problem, samples), strict=True)
         points, is_real = padded(own_points)

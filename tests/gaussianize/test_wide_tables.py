@@ -16,14 +16,21 @@ from gaussianize import (
     InputError,
     LogTukey,
     compare,
+    selection,
 )
 from gaussianize.plumbing import cores
 from gaussianize.samples import Sample
 from gaussianize.scores import normal_noise
 from gaussianize.selection import Contest
-from gaussianize.transforms import TRANSFORMS, USUAL_TRANSFORMS, candidates_of
+from gaussianize.transforms import TRANSFORMS, USUAL_TRANSFORMS, candidates_of, tails
 from gaussianize.transforms.descent import LEAST_GAIN, LEAST_GRADIENT, minimise_each
 from gaussianize.transforms.folds import held_out, held_out_at_once
+
+
+@pytest.fixture(autouse=True)
+def even_a_few_searches_at_once(monkeypatch):
+    for module in (tails, selection):
+        monkeypatch.setattr(module, "FEWEST_AT_ONCE", 1)
 
 
 def varied(size=90):
@@ -83,6 +90,14 @@ def test_folds_at_once_are_those_one_by_one(name):
 def test_a_column_is_fitted_alike_in_any_table(settings):
     frame = varied()
     assert fits(frame, **settings) == [fits(frame[[name]], **settings)[0] for name in frame]
+
+
+def test_the_rival_of_rank_is_the_same_in_any_table():
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(size=(300, 3)))
+    settings = {"transforms": ["lambert-w", "rank"]}
+    together = fits(frame, **settings)
+    assert together == [fits(frame[[name]], **settings)[0] for name in frame]
+    assert any(rival.startswith("lambert-w") for *_, rival in together)
 
 
 def test_compare_gives_a_column_the_same_rows_in_any_table():
