@@ -1,6 +1,6 @@
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.arguments import require_files, require_transforms
+from gaussianize.cli.arguments import TRANSFORM_NAMES, require_files, require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -25,7 +25,7 @@ from gaussianize.cli.inputs import (
     two_ends,
 )
 from gaussianize.plumbing.commands import Seed, listed, names, tell
-from gaussianize.plumbing.errors import DataWarning, InputError, some_of
+from gaussianize.plumbing.errors import DataWarning, InputError, some_of, unknown_name
 from gaussianize.plumbing.files import refuse_overwriting, require_writable, whole_file
 
 if TYPE_CHECKING:
@@ -118,13 +118,20 @@ def apply(
             "--residuals turns predictions into means, and no bound of an interval is one.",
             "Give it with --inverse, and without --as.",
         )
-    require_transforms(transform)
     require_transforms(transforms)
-    if transform and (transforms or question.tolerance is not None):
-        raise InputError(
-            "--transform leaves nothing to choose.",
-            "Drop it, or drop --transforms and --tolerance.",
-        )
+    by_column = {
+        "--transform": transform,
+        "--transforms": transforms,
+        "--robust": robust,
+        "--no-standardize": standardize is False,
+        "--out-of-range": out_of_range,
+        "--residuals": residuals,
+        **{f"--{name}": value is not None for name, value in vars(question).items()},
+    }
+    if joint:
+        _refuse_for_joint_fit(by_column)
+    elif transform:
+        _check_lone_transform(transform.lower(), transforms, robust, ties, question)
     piped = str(output) == "-"
     refuse_overwriting(None if piped else output, file, using, residuals)
     refuse_overwriting(save, file, output)
@@ -137,27 +144,21 @@ def apply(
     from gaussianize.tables.write import warn_of_lost_labels, writer_for
 
     write = None if piped else writer_for(output)
+    if not using:
+        table = question.table(file, reading)
+        study = Study.of(table, columns, question, counts=joint or ties == "random")
 
+    # These take the longest to load, so they wait until a misspelt column has been told.
     from gaussianize.batches import PerBatch, columns_of, estimators_of
     from gaussianize.joint.estimator import JointGaussianizer
     from gaussianize.saved import load_fit, save_fit
 
-    model: Fitted | None = load_fit(using) if using else None
-    if joint and using and not isinstance(model, JointGaussianizer):
-        raise InputError(f"{using} fits each column by itself.", "Drop --joint, or fit again.")
-    if joint or isinstance(model, JointGaussianizer):
-        by_column = {
-            "--transform": transform,
-            "--transforms": transforms,
-            "--robust": robust,
-            "--no-standardize": standardize is False,
-            "--out-of-range": out_of_range,
-            "--residuals": residuals,
-            **{f"--{name}": value is not None for name, value in vars(question).items()},
-        }
-        if flags := [flag for flag, is_given in by_column.items() if is_given]:
-            raise InputError(f"{flags[0]} does not apply to a joint fit.", "Drop it.")
-    if using and model:
+    if using:
+        model: Fitted = load_fit(using)
+        if isinstance(model, JointGaussianizer):
+            _refuse_for_joint_fit(by_column)
+        elif joint:
+            raise InputError(f"{using} fits each column by itself.", "Drop --joint, or fit again.")
         table = fitted_table(model, file, reading)
         pairs = [
             pair
@@ -170,15 +171,12 @@ def apply(
         for estimator in estimators_of(model).values() if out_of_range else ():
             estimator.set_params(out_of_range=out_of_range)
     elif joint:
-        table = question.table(file, reading)
-        frame = Study.of(table, columns, question, counts=True).measurements
+        frame = study.measurements
         model = JointGaussianizer(seed=seed).fit(frame)
         model._missing = reading.missing
     else:
         model = _new_model(transform, transforms, standardize, robust, seed, ties, question)
         model.set_params(out_of_range=out_of_range or "raise")
-        table = question.table(file, reading)
-        study = Study.of(table, columns, question, counts=ties == "random")
         if model.bounds is None:
             study.hint_at_bounds()
         frame = study.measurements
@@ -209,6 +207,27 @@ def apply(
     tell(f"Wrote {' and '.join(str(path) for path in (output, save) if path)}")
 
 
+def _check_lone_transform(
+    name: str, candidates: str | None, robust: bool, ties: str, question: Question
+) -> None:
+    if candidates or question.tolerance is not None:
+        raise InputError(
+            "--transform leaves nothing to choose.",
+            "Drop it, or drop --transforms and --tolerance.",
+        )
+    if name not in TRANSFORM_NAMES:
+        raise unknown_name("transform", name, TRANSFORM_NAMES)
+    if robust and name not in ("box-cox", "yeo-johnson"):
+        raise InputError(f"--robust applies to box-cox and yeo-johnson, not to {name}.")
+    if ties == "random" and name != "rank":
+        raise InputError(f"--ties random applies to rank, not to {name}.")
+
+
+def _refuse_for_joint_fit(options: Mapping[str, object]) -> None:
+    if flags := [flag for flag, is_given in options.items() if is_given]:
+        raise InputError(f"{flags[0]} does not apply to a joint fit.", "Drop it.")
+
+
 def _new_model(
     name: str | None,
     candidates: str | None,
@@ -235,10 +254,6 @@ def _new_model(
     model = as_transform(
         name.lower(), robust=robust, bounds=bounds, tie_seed=seed if ties == "random" else None
     )
-    if robust and not hasattr(model, "robust"):
-        raise InputError(f"--robust applies to box-cox and yeo-johnson, not to {model.name}.")
-    if ties == "random" and not hasattr(model, "ties"):
-        raise InputError(f"--ties random applies to rank, not to {model.name}.")
     if standardize is not None:
         model.standardize = standardize
     return model

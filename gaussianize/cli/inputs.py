@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from gaussianize.cli.arguments import require_files
 from gaussianize.plumbing.commands import listed, names, tell
-from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, some_of
+from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, require_tolerance, some_of
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.spelling import is_number
 
@@ -50,6 +50,7 @@ class Question:
 
     def __post_init__(self) -> None:
         two_ends("--bounds", self.bounds)
+        require_tolerance(self.tolerance)
 
     def table(self, file: Path, reading: ReadOptions) -> "Table":
         """Of a huge one, a sample in which no group is lacking."""

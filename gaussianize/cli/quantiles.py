@@ -47,7 +47,9 @@ def quantiles(
     try:
         percents = [float(each.removesuffix("%")) for each in listed(at) or []]
     except ValueError:
-        raise InputError(f"--at takes percents such as 2.5,97.5, not {at!r}.") from None
+        percents = [0]
+    if not all(0 < percent < 100 for percent in percents):
+        raise InputError(f"--at takes percents between 0 and 100, such as 2.5,97.5, not {at!r}.")
     limits = two_ends("--spec", spec)
     study = Study.of_file(file, reading, columns, Question(by=by, bounds=bounds), seed, whole=True)
 

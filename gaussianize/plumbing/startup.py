@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 # scikit-learn and SciPy import these for functions that most commands never call.
-_SELDOM_USED = ("numpy.f2py", "numpy.testing", "scipy.stats")
+_SELDOM_USED = ("numpy.f2py", "numpy.testing", "scipy.spatial", "scipy.stats")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 

@@ -54,8 +54,8 @@ def test_scipys_statistics_load_only_when_used(alone, gaussianize, needs_stats):
     [
         ("compare in.csv --transforms boxcox", "numpy"),
         ("report absent.csv -o out.html", "numpy"),
-        ("apply in.csv -o out.csv --inverse", "numpy"),
-        ("compare in.csv --columns y", "scipy"),
+        ("apply in.csv -o out.csv --transform log --robust", "numpy"),
+        ("apply in.csv -o out.csv --columns y", "scipy"),
     ],
 )
 def test_a_mistake_is_told_before_the_heavy_imports(alone, line, spared):
