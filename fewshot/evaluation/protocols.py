@@ -178,7 +178,8 @@ def _shots(given: Any) -> int | str:
     if (found := _UNEVEN_SHOTS.fullmatch(given.strip().lower())) and int(found[2]) <= int(found[3]):
         return found[0]
     raise InputError(
-        f"Cannot read the shots {given!r}.", "Give a whole number, random:1-10 or tail:3-60."
+        f"Cannot read the shots {given!r}.",
+        Remedy("Give {shots} a whole number, random:1-10 or tail:3-60."),
     )
 
 

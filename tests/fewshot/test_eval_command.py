@@ -59,8 +59,10 @@ def test_methods_are_listed_with_their_traits(fewshot):
         "tim-gd",
         "tim-adm",
         "pt-map",
+        "proto-lp",
+        "ease",
     }
-    assert listed["laplacianshot"]["tuned_on_val"] == "lambda"
+    assert listed["laplacianshot"]["tuned_on_val"] == "lambda rectify"
     assert all(row["paper"] for row in listed.values())
 
 
