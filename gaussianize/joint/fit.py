@@ -84,6 +84,7 @@ class JointFit:
     @classmethod
     def of(cls, x: Floats, most_components: int, seed: int, *, detects: bool = True) -> "JointFit":
         """Every column has a value. Without `detects`, the fit cannot find outliers."""
+        x = x[~np.isnan(x).all(1)]  # An empty row would only disturb the folds and the draws.
         random, own_random = np.random.default_rng(seed).spawn(2)
         distinct = [np.unique(present(column)) for column in x.T]
         totals, gaps = totals_of(x), Gaps.of(x, random)

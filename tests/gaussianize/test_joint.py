@@ -296,3 +296,10 @@ def test_scikit_learns_checks(monkeypatch):
     results = check_estimator(JointGaussianizer(), on_fail=None)
     assert len(results) > 40
     assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+
+
+def test_an_empty_row_changes_nothing():
+    x = np.random.default_rng(0).lognormal(size=(45, 2)).round(1)
+    clean, gapped = (JointGaussianizer().fit(each) for each in (x, np.insert(x, 0, np.nan, 0)))
+    np.testing.assert_array_equal(gapped.transform(x), clean.transform(x))
+    np.testing.assert_array_equal(gapped.outliers(x)["score"], clean.outliers(x)["score"])
