@@ -12,25 +12,24 @@ def methods(*, format: Format = "table") -> None:
     format
         How to print the table.
     """
-    import pandas as pd
-
-    from gaussianize.plumbing.printing import View
+    from gaussianize.plumbing.printing import View, laid_out
 
     records = catalogue()["methods"]
-    table = pd.DataFrame(records)
 
-    def ticks(trait: str) -> list[str]:
-        return ["yes" if value else "no" for value in table[trait]]
+    def column(name: str) -> list[str]:
+        return [{True: "yes", False: "no"}.get(row[name], row[name]) for row in records]
 
-    cells = {
-        **{name: list(table[name]) for name in ("method", "paper")},
-        "transductive": ticks("transductive"),
-        "assumes balance": ticks("assumes_balance"),
-        **{name: list(table[name]) for name in ("transform", "options")},
-    }
+    shown = ["method", "paper", "transductive", "assumes_balance", "transform", "options"]
     notes = [
         ["Needs --base."] * row["needs_base"]
         + [f"--val tunes: {row['tuned_on_val']}."] * bool(row["tuned_on_val"])
         for row in records
     ]
-    show(table, View(cells, [], notes, ["Set an option with --set METHOD.OPTION=VALUE."]), format)
+    cells = {name.replace("_", " "): column(name) for name in shown}
+    view = View(cells, [], notes, ["Set an option with --set METHOD.OPTION=VALUE."])
+    if format in ("json", "csv"):
+        import pandas as pd
+
+        show(pd.DataFrame(records), view, format)
+    else:
+        print(laid_out(view, format))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.cli.early import require_files, require_images
 from gaussianize.plumbing.commands import Seed, tell
 from gaussianize.plumbing.files import require_writable
 
@@ -62,6 +63,10 @@ def train(
     device
         Where to compute. A GPU uses mixed precision.
     """
+    require_images(base_images)
+    require_images(val)
+    require_files(classes, val_classes)
+
     from fewshot.backbones.checkpoints import BEST
     from fewshot.backbones.training.folder import best_of
     from fewshot.backbones.training.loop import Training

@@ -6,10 +6,12 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from rich.cells import cell_len
+
+if TYPE_CHECKING:  # A view alone is printed without waiting for pandas.
+    import pandas as pd
 
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -31,7 +33,7 @@ class View:
     remarks: Sequence[str] = field(default=())
 
 
-def render(records: pd.DataFrame, view: View, style: str) -> str:
+def render(records: "pd.DataFrame", view: View, style: str) -> str:
     """Programs get every field of `records`, at full precision; people get `view`."""
     if style == "json":
         rows = records.astype(object).where(records.notna(), None).to_dict("records")
@@ -41,7 +43,7 @@ def render(records: pd.DataFrame, view: View, style: str) -> str:
     return laid_out(view, style)
 
 
-def csv_text(records: pd.DataFrame) -> str:
+def csv_text(records: "pd.DataFrame") -> str:
     return str(records.map(inert).to_csv(index=False, lineterminator="\n")).rstrip("\n")
 
 
@@ -72,6 +74,8 @@ def laid_out(view: View, style: str) -> str:
 
 
 def cell_text(value: Any, spec: str = "") -> str:
+    import pandas as pd
+
     return "" if pd.isna(value) else format(value, spec or ",")
 
 

@@ -27,6 +27,7 @@ ABSENT = [
     *["eval absent", "run absent -o out", "report absent -o out"],
     *[
         "extract absent --backbone x -o x.safetensors",
+        "train absent --val . --arch conv4 -o out",
     ],
 ]
 PROGRAM = """
