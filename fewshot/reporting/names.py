@@ -52,6 +52,7 @@ def protocol_name(row: Mapping[str, Any], parts: Sequence[str]) -> str:
         queries = f"Dirichlet({queries.partition(':')[2]})"
     else:
         queries = "queries like shots" if queries.startswith("like-shots") else f"{queries} queries"
+        queries = "1 query" if queries == "1 queries" else queries
     texts = {
         "ways": f"{row['ways'] or 'all'}-way",
         "shots": {"": f"{shots}-shot", "random": f"{shots} shots"}.get(kind, f"tail of {shots}"),
