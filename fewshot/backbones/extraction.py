@@ -1,7 +1,8 @@
 """Running a backbone over images, a batch at a time."""
 
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.cache import Cache, Vector, cache_key
 from fewshot.backbones.unfinished import Unfinished, Vectors
 from fewshot.data.features import Features
 from fewshot.data.images import Images, Item
@@ -23,6 +25,16 @@ from gaussianize.plumbing.errors import InputError
 _BATCH = {"cpu": 8, "cuda": 256}
 
 
+class Extraction(NamedTuple):
+    features: Features
+    digests: list[bytes]
+    """Of each row's file."""
+    skipped: dict[str, str]
+    """Why each image that has no row could not be read."""
+    embedded: int
+    """How many images went through the backbone."""
+
+
 def extract(
     images: Images,
     backbone: Backbone,
@@ -31,35 +43,65 @@ def extract(
     unfinished: Unfinished | None = None,
 ) -> Features:
     """The features of every image that can be read. Each other one is named in a warning."""
+    return _extract(images, backbone, device, ranges, unfinished, None).features
+
+
+def extract_cached(
+    images: Images, backbone: Backbone, device: torch.device, ranges: PixelRanges | None = None
+) -> Extraction:
+    """As `extract`, but only what the user's cache lacks goes through the backbone."""
+    with closing(Cache()) as cache:
+        return _extract(images, backbone, device, ranges, None, cache)
+
+
+class _Loaded(NamedTuple):
+    digest: bytes
+    key: bytes
+    vector: Vector | None
+    pixels: Tensor | None
+
+
+def _extract(
+    images: Images,
+    backbone: Backbone,
+    device: torch.device,
+    ranges: PixelRanges | None,
+    unfinished: Unfinished | None,
+    cache: Cache | None,
+) -> Extraction:
     reader = Reader(images, {**backbone.pixel_ranges, **(ranges or {})})
     kept: Vectors = unfinished.kept(backbone, reader.measure) if unfinished else {}
-    network = backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = placed(backbone, device)
 
-    def load(item: Item) -> tuple[bytes, Tensor | None]:
+    def load(item: Item) -> _Loaded:
         digest = content_digest(item.content)
-        return digest, None if digest in kept else backbone.preprocess(reader.picture(item))
+        key = cache_key(digest, backbone, reader.ranges_of(item)) if cache else digest
+        vector = cache.get(key) if cache else kept.get(key)
+        pixels = backbone.preprocess(reader.picture(item)) if vector is None else None
+        return _Loaded(digest, key, vector, pixels)
 
-    features = np.empty((0, 0), np.float32)
+    features, embedded = np.empty((0, 0), np.float32), 0
     names: list[str] = []
     labels: list[str | None] = []
     digests: list[bytes] = []
     with (
         unfinished.saving(lambda: backbone.provenance(reader.ranges))
         if unfinished
-        else nullcontext(lambda vectors: None)
+        else nullcontext(cache.put if cache else lambda vectors: None)
     ) as save:
         for batch in reader.batches(load, _BATCH[device.type], "Extracting features"):
-            new = {digest: pixels for _, (digest, pixels) in batch if pixels is not None}
-            made = dict(zip(new, _vectors(network, [*new.values()], device), strict=True))
+            new = {own.key: own.pixels for _, own in batch if own.pixels is not None}
+            made = dict(zip(new, vectors_of(network, [*new.values()], device), strict=True))
             save(made.items())
-            for item, (digest, _) in batch:
-                vector = made[digest] if digest in made else kept[digest]
+            embedded += len(made)
+            for item, own in batch:
+                vector = made[own.key] if own.vector is None else own.vector
                 if not names:
                     features = np.empty((images.count, len(vector)), np.float32)
                 features[len(names)] = vector
                 names.append(item.name)
                 labels.append(item.label)
-                digests.append(digest)
+                digests.append(own.digest)
     if not names:
         raise InputError(f"{images.name} has no image that can be read.", "Use JPEG or PNG.")
     if unfinished:
@@ -75,10 +117,14 @@ def extract(
         item_names=names,
     )
     warn_of_twins(images, found.features, names, labels, digests)
-    return found
+    return Extraction(found, digests, reader.skipped, embedded)
 
 
-def _vectors(
+def placed(backbone: Backbone, device: torch.device) -> torch.nn.Module:
+    return backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def vectors_of(
     network: torch.nn.Module, inputs: list[Tensor], device: torch.device
 ) -> NDArray[np.float32]:
     if not inputs:

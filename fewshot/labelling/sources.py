@@ -36,7 +36,7 @@ def read_labelled(
         images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
         require_learnable(source, images.count, len(images.classes))
         features = extract(images, load_backbone(backbone, framing), device, ranges)
-        return Source(features, images), _lasting(backbone)
+        return Source(features, images), lasting(backbone)
     features = load_features(source, split)
     recorded = features.provenance
     if (framing or ranges) and (recorded.backbone or not backbone):
@@ -54,7 +54,7 @@ def read_labelled(
         if not recorded.backbone:
             features.provenance = network.provenance(ranges)
     _warn_of_repeats(features)
-    return Source(features), _lasting(backbone or recorded.backbone)
+    return Source(features), lasting(backbone or recorded.backbone)
 
 
 def _warn_of_repeats(examples: Features) -> None:
@@ -87,7 +87,7 @@ def read_unlabelled(
     return Source(extract(images, network, device, recorded.pixel_ranges), images)
 
 
-def _lasting(backbone: str) -> str:
+def lasting(backbone: str) -> str:
     """A path has to work from any folder."""
     path = Path(backbone).expanduser()
     return str(path.resolve()) if backbone and path.exists() else backbone

@@ -14,7 +14,7 @@ from PIL import Image
 from fewshot.data.images.listing import Images, Item
 from fewshot.data.images.pixel_ranges import PixelRanges, extremes, kind_of, range_for, range_text
 from fewshot.data.images.pixels import UNREADABLE, decode, deep_values
-from gaussianize.plumbing.errors import DataWarning, counted
+from gaussianize.plumbing.errors import DataWarning, InputError, counted
 from gaussianize.plumbing.progress import task
 
 Loaded = TypeVar("Loaded")
@@ -32,14 +32,21 @@ class Reader:
         self._is_measured = False
         self.ranges: PixelRanges = {}
         """Empty until an image of over 8 bits is met, since most sets have none."""
+        self.skipped: dict[str, str] = {}
+        """Why each image that could not be read was not."""
 
     def picture(self, item: Item) -> Image.Image:
         return decode(item.content, self._range_of)
 
+    def ranges_of(self, item: Item) -> PixelRanges:
+        """Those that its `picture` depends on."""
+        values = deep_values(item.content)
+        return {} if values is None else {kind_of(values): self._range_of(values)}
+
     def batches(
         self, load: Callable[[Item], Loaded], size: int, description: str
     ) -> Iterator[list[tuple[Item, Loaded]]]:
-        """`load` may call `picture`. An image that cannot be read is named and skipped."""
+        """`load` may call `picture` or `ranges_of`. An unreadable image is named and skipped."""
 
         def load_labelled(item: Item) -> Loaded:
             if item.label is None:
@@ -56,8 +63,8 @@ class Reader:
                     ready.append((item, load(item) if is_early else loading.result()))
                 except UNREADABLE as error:
                     skipped += 1
-                    cause = " ".join(str(getattr(error, "strerror", "") or error).split())
-                    _warn(f"Skipped {item.name}: {cause.rstrip('.')}.")
+                    self.skipped[item.name] = _why_unreadable(error)
+                    _warn(f"Skipped {item.name}: {self.skipped[item.name]}.")
             if ready:
                 yield ready
         if skipped:
@@ -109,6 +116,22 @@ class Reader:
         if (kind := kind_of(values)) not in self.ranges:
             raise ValueError("it changed while the images were being read")
         return self.ranges[kind]
+
+
+def require_one_readable(images: Images) -> None:
+    """So that a folder of other files is refused before a backbone is loaded."""
+    first = ""
+    for item in images.items():
+        try:
+            decode(item.content)
+            return
+        except UNREADABLE as error:
+            first = first or f" Of {item.name}: {_why_unreadable(error)}."
+    raise InputError(f"{images.name} has no image that can be read.{first}", "Use JPEG or PNG.")
+
+
+def _why_unreadable(error: BaseException) -> str:
+    return " ".join(str(getattr(error, "strerror", "") or error).split()).rstrip(".")
 
 
 def decoded_batches(

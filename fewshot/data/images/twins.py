@@ -63,7 +63,7 @@ def warn_of_two_classes(
     first: dict[Hashable, int] = {}
     clashes: dict[Hashable, tuple[int, int]] = {}
     for row, identity in enumerate(identities):
-        if labels[earlier := first.setdefault(identity, row)] != labels[row]:
+        if labels[row] and labels[earlier := first.setdefault(identity, row)] != labels[row]:
             clashes.setdefault(identity, (earlier, row))
     if clashes:
         pairs = (

@@ -1,0 +1,114 @@
+"""The features of photos that were embedded before, kept in the user's cache folder."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import threading
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from fewshot.backbones.backbone import Backbone
+from fewshot.data.images.pixel_ranges import PixelRanges
+from gaussianize.plumbing.errors import DataWarning
+
+Vector = NDArray[np.float32]
+MOST_BYTES = 2 * 10**9
+# A release that embeds the same photo otherwise must take another name.
+_FILE = "embeddings-1.sqlite"
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, used REAL, vector BLOB);
+CREATE INDEX IF NOT EXISTS by_use ON embeddings (used);
+"""
+_DROPPED_AT_ONCE = 64
+
+
+def cache_path() -> Path:
+    folder = os.environ.get("FEWSHOT_CACHE") or user_cache_path("fewshot", appauthor=False)
+    return Path(folder).expanduser() / _FILE
+
+
+def cache_key(digest: bytes, backbone: Backbone, ranges: PixelRanges) -> bytes:
+    """The `ranges` are those that affect this photo: none, if it has 8 bits."""
+    made_by = [backbone.weights, backbone.provenance(ranges).preprocessing]
+    return hashlib.sha256(
+        digest + json.dumps(made_by, sort_keys=True, default=str).encode()
+    ).digest()
+
+
+class Cache:
+    """Past `MOST_BYTES`, what was used longest ago goes. A fault only costs a warning."""
+
+    def __init__(self) -> None:
+        self._path, self._lock = cache_path(), threading.Lock()
+        self._database: sqlite3.Connection | None = None
+        with self._guarded():
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._database = sqlite3.connect(self._path, timeout=30, check_same_thread=False)
+            self._database.executescript(_SCHEMA)
+        self._found: list[bytes] = []
+
+    def get(self, key: bytes) -> Vector | None:
+        query = "SELECT vector FROM embeddings WHERE key = ?"
+        with self._guarded():
+            if self._database and (rows := self._database.execute(query, [key]).fetchall()):
+                self._found.append(key)
+                return np.frombuffer(rows[0][0], "<f4")
+        return None
+
+    def put(self, vectors: Iterable[tuple[bytes, Vector]]) -> None:
+        now = time.time()
+        rows = [(key, now, vector.astype("<f4").tobytes()) for key, vector in vectors]
+        with self._guarded():
+            if rows and self._database:
+                with self._database as database:
+                    self._mark_found(database)
+                    database.executemany("REPLACE INTO embeddings VALUES (?, ?, ?)", rows)
+                    _trim(database)
+
+    def close(self) -> None:
+        with self._guarded():
+            if self._database:
+                with self._database as database:
+                    self._mark_found(database)
+                database.close()
+                self._database = None
+
+    def _mark_found(self, database: sqlite3.Connection) -> None:
+        now = time.time()
+        uses = [(now, key) for key in self._found]
+        database.executemany("UPDATE embeddings SET used = ? WHERE key = ?", uses)
+        self._found.clear()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (OSError, sqlite3.Error) as error:
+                if self._database:
+                    self._database.close()
+                self._database = None
+                cause = (
+                    f"Cannot use the cache {self._path} ({getattr(error, 'strerror', error)}), so "
+                    "photos are embedded afresh."
+                )
+                advice = "Delete it, or set FEWSHOT_CACHE to another folder."
+                warnings.warn(DataWarning(cause, advice), stacklevel=2)
+
+
+def _trim(database: sqlite3.Connection) -> None:
+    size = """SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    oldest = """DELETE FROM embeddings
+        WHERE rowid IN (SELECT rowid FROM embeddings ORDER BY used LIMIT ?)"""
+    while database.execute(size).fetchall()[0][0] > MOST_BYTES:
+        if not database.execute(oldest, [_DROPPED_AT_ONCE]).rowcount:
+            return
