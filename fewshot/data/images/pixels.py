@@ -27,8 +27,13 @@ def _own_range(values: NDArray[Any]) -> Sequence[float]:
     return range_for(*extremes(values))
 
 
-def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
-    """For values of over 8 bits, `range_of` gives those that become black and white."""
+def decode(
+    content: Content, range_of: RangeOf = _own_range, at_least: int | None = None
+) -> Image.Image:
+    """For values of over 8 bits, `range_of` gives those that become black and white.
+
+    A JPEG is read faster if its sides may shrink, to `at_least` pixels.
+    """
     if isinstance(content, np.ndarray):
         if content.dtype != np.uint8 or content.shape[2:] not in ((), (1,), (3,)):
             raise ValueError(f"it is {content.dtype} of shape {content.shape}, not RGB in uint8")
@@ -36,6 +41,8 @@ def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
     try:
         with _opened(content) as file:
             is_deep = _is_deep(file)
+            if at_least and file.format in ("JPEG", "MPO"):
+                file.draft("RGB", (at_least, at_least))
             image = _upright(file)
     except _UnusualTiffError:
         values = _tiff_floats(content)
