@@ -1,7 +1,7 @@
 """What to install when one of the optional dependencies is missing."""
 
 _EXTRA = {"h5py", "jaxtyping", "safetensors", "timm", "torch", "torchvision", "transformers"}
-_EXTRA |= {"pillow_heif", "tifffile"}
+_EXTRA |= {"pillow_heif", "platformdirs", "tifffile"}
 
 
 def advice_for(error: ModuleNotFoundError) -> str:
@@ -9,6 +9,11 @@ def advice_for(error: ModuleNotFoundError) -> str:
     missing = (error.name or "").partition(".")[0]
     if missing in ("dask", "distributed"):
         return 'A cluster needs Dask. In the project\'s folder, run: pip install ".[cluster]"'
+    if missing in ("starlette", "uvicorn"):
+        return (
+            "The labelling page is an extra of its own. In the project's folder, run: "
+            'pip install ".[label]"'
+        )
     if missing not in _EXTRA:
         raise error
     return (

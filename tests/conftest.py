@@ -17,6 +17,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSHOT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
@@ -40,16 +47,22 @@ def checkpoint(tmp_path_factory):
     return path
 
 
-@pytest.fixture
-def page():
-    """A tab in a real browser."""
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium on the PATH")
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium) as browser,
     ):
-        yield browser.new_page()
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A tab in a real browser."""
+    with browser.new_context() as context:
+        yield context.new_page()
 
 
 @dataclass

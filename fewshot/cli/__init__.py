@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fewshot.cli import eval, extract, fit, methods, predict, report, run, train
+from fewshot.cli import eval, extract, fit, label, methods, predict, report, run, suggest, train
 from fewshot.extras import advice_for
 from gaussianize.plumbing.commands import new_app, tell
 from gaussianize.plumbing.commands import run as run_app
@@ -13,6 +13,8 @@ app.command(eval.evaluate, name="eval")
 app.command(train.train)
 app.command(run.run)
 app.command(report.report)
+app.command(label.label)
+app.command(suggest.suggest)
 app.command(fit.fit)
 app.command(predict.predict)
 app.command(methods.methods)

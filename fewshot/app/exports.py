@@ -1,0 +1,77 @@
+"""A job's results, in its output folder: the labels and the guesses that the page shows."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fewshot.app.standing import Standing
+from fewshot.labelling.model_files import write_model
+from fewshot.labelling.sorting import copy_sorted
+from gaussianize.plumbing.errors import InputError, counted
+from gaussianize.plumbing.files import write_text
+from gaussianize.plumbing.printing import csv_text
+
+Export = Literal["csv", "model", "copies"]
+NAMES: dict[Export, str] = {"csv": "labels.csv", "model": "labels.model", "copies": "sorted"}
+
+
+class Exported(NamedTuple):
+    summary: str
+    warning: str = ""
+
+
+def export(standing: Standing, what: Export, folder: Path) -> Exported:
+    if not standing.classes:
+        raise InputError("No photo has a class yet.", "Label a few first.")
+    write = {"csv": _write_csv, "model": _write_model, "copies": _write_copies}[what]
+    return write(standing, folder / NAMES[what])
+
+
+def _table(standing: Standing) -> pd.DataFrame:
+    """A row for each file."""
+    pile = standing.photos.pile
+    rows = [standing.photos.row_of[digest] for digest in pile.digests[: pile.inside]]
+    is_given = standing.is_given[rows]
+    return pd.DataFrame(
+        {
+            "item": [str(path) for path in pile.paths[: pile.inside]],
+            "label": [standing.name(code) for code in standing.outcome[rows]],
+            "probability": np.where(is_given, 1, standing.advice.probability[rows]).round(4),
+            "source": np.where(is_given, "given", "guessed"),
+        }
+    )
+
+
+def _write_csv(standing: Standing, path: Path) -> Exported:
+    table = _table(standing)
+    write_text(path, csv_text(table) + "\n")
+    given = int((table["source"] == "given").sum())
+    return Exported(
+        f"{counted(len(table), 'row')}: {given:,} yours, {len(table) - given:,} guessed."
+    )
+
+
+def _write_model(standing: Standing, path: Path) -> Exported:
+    photos = standing.photos
+    labelled = {int(photos.pile_rows[row]): name for row, name in standing.given.items() if name}
+    write_model(photos.pile.model(labelled), path)
+    sizes = counted(len(labelled), "example"), counted(len(standing.classes), "class")
+    return Exported(f"{sizes[0]} in {sizes[1]}.")
+
+
+def _write_copies(standing: Standing, folder: Path) -> Exported:
+    table = _table(standing)
+    pairs = zip(table["item"], table["label"], strict=True)
+    copied = copy_sorted([(Path(item), label or None) for item, label in pairs], folder)
+    summary = f"{counted(copied.new, 'photo')} copied"
+    summary += f", and {copied.present:,} there already." if copied.present else "."
+    if not copied.elsewhere:
+        return Exported(summary)
+    return Exported(
+        summary,
+        f"An earlier export put {counted(len(copied.elsewhere), 'photo')} under another class, "
+        f"such as {copied.elsewhere[0].relative_to(folder)}. Nothing is ever deleted, so remove "
+        "the folder and export again to be rid of those copies.",
+    )

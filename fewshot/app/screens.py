@@ -1,0 +1,156 @@
+"""What the page shows of a job: the overview beside every screen, and each screen's photos."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fewshot.app import spot_checks
+from fewshot.app.standing import Standing
+from fewshot.app.store import NONE_OF_THESE
+from fewshot.data.features import Indices
+
+_SUGGESTED, _BROWSED = 12, 24
+Json = dict[str, Any]
+
+
+class Wanted(BaseModel):
+    view: Literal["suggested", "groups", "suspects", "checks", "guessed", "given", "all"]
+    name: str = NONE_OF_THESE
+    """The class, for `guessed` and `given`."""
+    page: Annotated[int, Field(ge=0)] = 0
+    skipped: list[str] = []
+    keep: Annotated[list[str], Field(max_length=_BROWSED)] = []
+    """The photos of a screen that is in use, which stay where they are."""
+
+
+def screen(standing: Standing, wanted: Wanted) -> Json:
+    photos, advice = standing.photos, standing.advice
+    groups = [own for group in advice.unfamiliar_groups() if (own := _open(standing, group))]
+    suspects = {
+        each.row: each
+        for each in advice.suspects()
+        if each.row < photos.count and photos.digests[each.row] not in standing.said.reaffirmed
+    }
+    size = _SUGGESTED if wanted.view in ("suggested", "checks", "suspects") else _BROWSED
+    kept = [row for row in _rows(standing, wanted.keep) if row < photos.count]
+
+    if wanted.view == "groups":
+        pages, page = len(groups), min(wanted.page, max(len(groups) - 1, 0))
+        total, rows = (len(groups[page]), groups[page][:size]) if groups else (0, [])
+    else:
+        if wanted.view == "suspects":
+            listed = list(suspects)
+        else:
+            listed = kept if kept and wanted.view == "suggested" else _listed(standing, wanted)
+        total, pages = len(listed), -(-len(listed) // size)
+        page = min(wanted.page, max(pages - 1, 0))
+        rows = listed[page * size : (page + 1) * size]
+
+    cards = [_card(standing, row, wanted.view) for row in kept or rows]
+    for row, card in zip(kept or rows, cards, strict=True):
+        if suspect := suspects.get(row):
+            looks_like = standing.name(suspect.looks_like)
+            card["candidates"] = [{"name": looks_like, "probability": float(suspect.probability)}]
+            card["looksLike"] = looks_like
+    return {
+        "overview": _overview(standing) | {"groups": len(groups), "suspects": len(suspects)},
+        "screen": {"cards": cards, "size": size, "total": total, "page": page, "pages": pages},
+        "draw": standing.draw,
+    }
+
+
+def _rows(standing: Standing, digests: list[str]) -> list[int]:
+    return [standing.photos.row_of[each] for each in digests if each in standing.photos.row_of]
+
+
+def _open(standing: Standing, rows: list[int]) -> list[int]:
+    """Without the spot checks, which have labels that the guesses have not been told."""
+    return [row for row in rows if not standing.is_given[row]]
+
+
+def _listed(standing: Standing, wanted: Wanted) -> list[int]:
+    photos, advice = standing.photos, standing.advice
+    if wanted.view == "suggested":
+        checks = standing.round.checks if standing.round else ()
+        skipped = _rows(standing, [*wanted.skipped, *checks])
+        skipped += range(photos.count, len(photos.digests))
+        return [int(each.row) for each in advice.suggestions(_SUGGESTED, skipped)]
+    if wanted.view == "checks":
+        rows = _next_checks(standing)
+    else:
+        rows = np.argsort(photos.pile_rows[: photos.count])
+    if wanted.view in ("guessed", "given"):
+        codes = {name: code for code, name in enumerate(standing.classes)} | {NONE_OF_THESE: -1}
+        rows = rows[standing.outcome[rows] == codes.get(wanted.name, -2)]
+        rows = rows[standing.is_given[rows] == (wanted.view == "given")]
+        if wanted.view == "guessed":
+            rows = rows[np.argsort(advice.probability[rows], kind="stable")]
+    return list(rows.tolist())
+
+
+def _next_checks(standing: Standing) -> Indices:
+    order = standing.check_order if standing.can_be_checked else standing.check_order[:0]
+    checks = standing.round.checks.values() if standing.round else ()
+    start = spot_checks.counted_checks(checks, len(order))
+    return order[start : start + spot_checks.SCREEN]
+
+
+def _card(standing: Standing, row: int, view: str) -> Json:
+    advice, label = standing.advice, standing.given.get(row)
+    chance = float(advice.probability[row])
+    is_unfamiliar = bool(standing.classes) and bool(advice.unfamiliar[row] > chance)
+    # A guess that is probably wrong would be confirmed along with its screen. A spot check has
+    # to show it all the same, and so has the class that it is counted in.
+    is_offered = view in ("checks", "guessed") or (standing.can_be_checked and not is_unfamiliar)
+    return {
+        "photo": standing.photos.digests[row],
+        "path": standing.photos.name(row),
+        "label": label,
+        "guess": standing.name(standing.guessed[row]) if is_offered else None,
+        "probability": chance,
+        "unfamiliar": is_unfamiliar,
+        "candidates": [
+            {"name": standing.name(code), "probability": probability}
+            for code, probability in (advice.candidates(row) if label is None else ())
+        ],
+    }
+
+
+def _overview(standing: Standing) -> Json:
+    photos, count = standing.photos, standing.photos.count
+    # Shifted by one, which puts "none of these" first.
+    codes, is_given, length = standing.outcome + 1, standing.is_given, len(standing.classes) + 1
+    given = np.bincount(codes[:count][is_given[:count]], minlength=length)
+    guessed = np.bincount(codes[:count][~is_given[:count]], minlength=length)
+    outside = np.bincount(codes[count:][is_given[count:]], minlength=length)
+    sureness = np.where(is_given, 2, standing.advice.probability)[:count]
+    covers = np.full(length, -1)
+    order = np.argsort(-sureness, kind="stable")
+    found, first = np.unique(codes[order], return_index=True)
+    covers[found] = order[first]
+    return {
+        "photos": count,
+        "given": int(given.sum()),
+        "classes": [
+            {
+                "name": standing.name(at - 1),
+                "given": int(given[at]),
+                "guessed": int(guessed[at]) if standing.classes else 0,
+                "outside": int(outside[at]),
+                "cover": photos.digests[covers[at]] if at and covers[at] >= 0 else None,
+            }
+            for at in range(length)
+            if at or given[at] or (standing.classes and guessed[at])
+        ],
+        "canCheck": standing.can_be_checked,
+        "estimate": _estimate(standing),
+    }
+
+
+def _estimate(standing: Standing) -> Json | None:
+    for each in reversed(standing.said.rounds):
+        if found := spot_checks.estimate(each.checks.values(), each.population):
+            is_current = each is standing.round
+            return found._asdict() | {"current": is_current, "changesSince": each.changes_since}
+    return None

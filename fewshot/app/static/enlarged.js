@@ -1,0 +1,39 @@
+// One photo at full size, beside an example of each class that it may be.
+
+import { photoUrl } from "./api.js";
+import { byId, element, setText, syncChildren } from "./dom.js";
+import { caption } from "./grid.js";
+import { labelSelection } from "./labelling.js";
+import { shrink } from "./selection.js";
+import { classOf, onChange } from "./state.js";
+
+const coverOf = (name) => classOf(name)?.cover;
+
+function likeness(name) {
+  const picture = element("img", { src: photoUrl(coverOf(name)), alt: "" });
+  const properties = { title: `Label it ${name}`, onclick: () => labelSelection(name) };
+  return element("button", properties, picture, element("bdi", {}, name));
+}
+
+onChange(({ screen, cursor, isEnlarged }) => {
+  const card = isEnlarged && screen.cards[cursor];
+  byId("enlarged").hidden = !card;
+  if (!card) return;
+  const picture = byId("enlarged-photo");
+  if (picture.dataset.photo !== card.photo) {
+    // A fresh element, so that the last photo is never shown under this one's name.
+    const fresh = element("img", { id: picture.id, src: photoUrl(card.photo, "large"), alt: card.path });
+    fresh.dataset.photo = card.photo;
+    fresh.style.backgroundImage = `url(${photoUrl(card.photo)})`;
+    picture.replaceWith(fresh);
+  }
+  setText(byId("enlarged-label"), caption(card).slice(1).join(" "));
+  setText(byId("enlarged-path"), card.path);
+  const names = new Set([card.label, ...card.candidates.map((each) => each.name)]);
+  syncChildren(byId("enlarged-likenesses"), [...names].filter(coverOf), {
+    key: (name) => `${coverOf(name)} ${name}`,
+    create: likeness,
+  });
+});
+
+byId("shrink").onclick = shrink;

@@ -1,0 +1,80 @@
+// What surrounds the photos: progress at the start, the heading, its tools, and messages.
+
+import { byId, element, setText, syncChildren } from "./dom.js";
+import { redo, undo } from "./labelling.js";
+import { nextScreen, openView, previousScreen } from "./screens.js";
+import { changed, classOf, onChange, state } from "./state.js";
+import { emptiness, heading, number } from "./words.js";
+
+const dismissed = new Set();
+const identity = (notice) => JSON.stringify(notice);
+const progressText = (work) => (work.total ? `${number(work.done)} of ${number(work.total)}` : "");
+
+function drawStart(work) {
+  const bar = byId("starting-progress");
+  setText(byId("starting-text"), work?.text ?? "Choosing the first photos");
+  setText(byId("starting-count"), work ? progressText(work) : "");
+  if (work?.total) bar.value = work.done / work.total;
+  else bar.removeAttribute("value");
+}
+
+function drawTools({ wanted, screen, status, isUpdating }) {
+  const shown = ["guessed", "given"].includes(wanted.view) && classOf(wanted.name);
+  byId("halves").hidden = !shown;
+  byId("rename").hidden = !shown?.name;
+  for (const [view, word] of shown ? [["guessed", "Guessed"], ["given", "Yours"]] : []) {
+    setText(byId(`show-${view}`), `${word} ${number(shown[view])}`);
+    byId(`show-${view}`).ariaPressed = wanted.view === view;
+  }
+  byId("pager").hidden = screen.pages < 2;
+  setText(byId("position"), `${number(screen.page + 1)} of ${number(screen.pages)}`);
+  byId("previous").disabled = !screen.page;
+  byId("next").disabled = screen.page + 1 >= screen.pages;
+  for (const direction of ["undo", "redo"]) {
+    const button = byId(direction);
+    button.disabled = !status[direction];
+    button.title = button.disabled ? "" : `${button.ariaLabel}: ${status[direction].summary}`;
+  }
+  const { work } = status;
+  setText(byId("activity"), work ? `${work.text} ${progressText(work)}` : isUpdating ? "Updating…" : "");
+}
+
+function createNotice(notice) {
+  const lines = notice.details.map((line) => element("li", {}, line));
+  const body = lines.length
+    ? element("details", {}, element("summary", {}, notice.text), element("ul", {}, ...lines))
+    : element("p", {}, notice.text);
+  const dismiss = () => {
+    dismissed.add(identity(notice));
+    changed();
+  };
+  return element("div", { role: "status" }, body, element("button", { onclick: dismiss }, "Dismiss"));
+}
+
+onChange(({ status, overview, screen, toast, trouble }) => {
+  byId("trouble").hidden = !trouble;
+  setText(byId("trouble"), trouble);
+  const isFirst = byId("app").hidden && overview;
+  byId("starting").hidden = Boolean(overview);
+  byId("app").hidden = !overview;
+  if (!overview) return drawStart(status?.work);
+  if (isFirst) byId("grid").focus();
+
+  const [[title, hint], [emptyTitle, emptyHint]] = [heading(state), emptiness(state)];
+  setText(byId("title"), title);
+  setText(byId("hint"), screen.cards.length ? hint : "");
+  byId("empty").hidden = screen.cards.length > 0;
+  setText(byId("empty-title"), emptyTitle);
+  setText(byId("empty-hint"), emptyHint);
+  drawTools(state);
+  const notices = status.notices.filter((notice) => !dismissed.has(identity(notice)));
+  syncChildren(byId("notices"), notices, { key: identity, create: createNotice });
+  setText(byId("toast"), toast.text);
+  byId("toast").classList.toggle("error", toast.isError);
+});
+
+byId("undo").onclick = undo;
+byId("redo").onclick = redo;
+byId("previous").onclick = previousScreen;
+byId("next").onclick = nextScreen;
+for (const view of ["guessed", "given"]) byId(`show-${view}`).onclick = () => openView(view, state.wanted.name);

@@ -1,0 +1,101 @@
+// The photos of a screen, and selecting them by pointer.
+
+import { photoUrl } from "./api.js";
+import { byId, setText, syncChildren } from "./dom.js";
+import { accept } from "./labelling.js";
+import { enlarge, moveTo, pick, selectOnly, toggle } from "./selection.js";
+import { isOpen, onChange, state } from "./state.js";
+import { chance, className } from "./words.js";
+
+const CAPTION_PIXELS = 40;
+const LEAST_CARD_PIXELS = 112;
+const grid = byId("grid");
+let dragStart = null;
+
+export let columns = 4;
+
+/** A screen is confirmed whole, so all of it should be in sight, as large as it can be. */
+function layOut() {
+  const { clientWidth: width, clientHeight: height } = byId("stage");
+  const { size } = state.screen;
+  const side = (count) => Math.min(width / count, 1.2 * (height / Math.ceil(size / count) - CAPTION_PIXELS));
+  const choices = [2, 3, 4, 6, 8].filter((count) => count === 2 || width / count >= LEAST_CARD_PIXELS);
+  columns = choices.reduce((best, count) => (side(count) > side(best) ? count : best));
+  grid.style.setProperty("--columns", columns);
+  grid.style.setProperty("--rows", Math.ceil(size / columns));
+}
+
+/** How a photo stands, its words, and a remark beside them. */
+export function caption(card) {
+  if (state.saving.has(card.photo)) return ["saving", "Saving…", ""];
+  if (card.looksLike && isOpen(card)) return ["suspect", className(card.label), "yours"];
+  if (card.label !== null) return ["given", className(card.label), ""];
+  if (card.guess !== null) return ["guess", `${className(card.guess)}?`, chance(card.probability)];
+  return card.unfamiliar && state.overview.canCheck ? ["unfamiliar", "New kind?", ""] : ["bare", "No label", ""];
+}
+
+function createCard({ photo }) {
+  const made = byId("card").content.firstElementChild.cloneNode(true);
+  made.id = `photo-${photo}`;
+  made.querySelector("img").src = photoUrl(photo);
+  return made;
+}
+
+function updateCard(made, card, index) {
+  const [kind, text, aside] = caption(card);
+  Object.assign(made.dataset, { kind, index, path: card.path });
+  made.ariaSelected = state.selected.has(card.photo);
+  made.ariaLabel = `${card.path}: ${text}`;
+  made.classList.toggle("cursor", index === state.cursor);
+  made.classList.toggle("turned", state.guessChangedAt.has(card.photo));
+  made.querySelector(".picture").title = card.path;
+  made.querySelector(".caption").title = kind === "guess" ? `Accept ${className(card.guess)}` : text;
+  setText(made.querySelector(".text"), text);
+  setText(made.querySelector(".aside"), aside);
+}
+
+onChange(({ screen, cursor, selected, isOpening, isEnlarged }) => {
+  syncChildren(grid, screen.cards, { key: (card) => card.photo, create: createCard, update: updateCard });
+  grid.ariaBusy = isOpening;
+  grid.classList.toggle("several", selected.size > 1 || state.isPicking);
+  grid.classList.toggle("covered", isEnlarged);
+  grid.setAttribute("aria-activedescendant", grid.children[cursor]?.id ?? "");
+  layOut();
+});
+new ResizeObserver(layOut).observe(byId("stage"));
+
+const indexAt = (event) => Number(event.target.closest(".card")?.dataset.index ?? -1);
+
+grid.addEventListener("click", (event) => {
+  const index = indexAt(event);
+  const [card, isOn] = [state.screen.cards[index], (part) => event.target.closest(part)];
+  if (!card) return;
+  if (isOn(".zoom")) enlarge(index);
+  else if (event.shiftKey) moveTo(index, true);
+  else if (isOn(".pick")) pick(index);
+  else if (event.ctrlKey || event.metaKey) toggle(index);
+  else if (isOn(".caption") && isOpen(card) && card.guess !== null) {
+    moveTo(index);
+    accept([card]);
+  } else if (state.isPicking) toggle(index);
+  else moveTo(index);
+});
+
+grid.addEventListener("dblclick", (event) => {
+  if (event.target.matches("img")) enlarge(indexAt(event));
+});
+
+grid.addEventListener("pointerdown", (event) => {
+  dragStart = event.pointerType === "mouse" && event.button === 0 ? indexAt(event) : null;
+});
+
+/** Dragging selects a rectangle. */
+grid.addEventListener("pointerover", (event) => {
+  const index = indexAt(event);
+  if (event.buttons !== 1) dragStart = null;
+  if (dragStart === null || dragStart < 0 || index < 0 || index === dragStart) return;
+  const axes = [(at) => at % columns, (at) => Math.floor(at / columns)];
+  const isInside = (at) => axes.every((axis) => (axis(at) - axis(dragStart)) * (axis(at) - axis(index)) <= 0);
+  state.cursor = index;
+  selectOnly(state.screen.cards.filter((_, at) => isInside(at)).map((card) => card.photo));
+});

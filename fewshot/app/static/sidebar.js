@@ -1,0 +1,81 @@
+// The side list: how far the job has come, how good the guesses are, the views and the classes.
+
+import { thumbnail } from "./dock.js";
+import { byId, element, setText, syncChildren } from "./dom.js";
+import { openClass, openView } from "./screens.js";
+import { classNames, onChange } from "./state.js";
+import { className, counted, number, range } from "./words.js";
+
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+const viewButtons = [...byId("views").children];
+let drawn = {};
+
+function accuracyWords({ estimate, photos, given, canCheck }) {
+  const rest = `the other ${number(photos - given)}`;
+  if (given === photos) return ["Nothing is left to guess", "All labelled", "Ready to export."];
+  if (!estimate) {
+    const advice = canCheck ? "Check 12 at random to find out." : "Name two classes, and guesses begin.";
+    return [`Right among ${rest}`, "Not measured", advice];
+  }
+  if (estimate.current) {
+    const basis = `${estimate.right} of ${estimate.checked} spot checks were right. 95% interval.`;
+    return [`Right among ${rest}`, range(estimate), basis];
+  }
+  const when = estimate.changesSince ? `${counted(estimate.changesSince, "label")} ago` : "for earlier guesses";
+  return [`Measured ${when}`, `Was ${range(estimate)}`, "Check again to see where you are now."];
+}
+
+function drawAccuracy(overview) {
+  const [title, figure, note] = accuracyWords(overview);
+  const estimate = overview.given < overview.photos && overview.estimate;
+  setText(byId("accuracy-title"), title);
+  setText(byId("accuracy-range"), figure);
+  setText(byId("accuracy-note"), note);
+  byId("accuracy").classList.toggle("current", Boolean(estimate?.current));
+  byId("accuracy-scale").hidden = !estimate;
+  if (!estimate) return;
+  byId("accuracy-bar").style.left = `${100 * estimate.low}%`;
+  byId("accuracy-bar").style.right = `${100 * (1 - estimate.high)}%`;
+}
+
+function classButton({ name }) {
+  const counts = element("span", { className: "counts" }, element("b"), element("span"));
+  const properties = { title: className(name), onclick: () => openClass(name) };
+  return element("button", properties, thumbnail(name), element("bdi", {}, className(name)), counts);
+}
+
+onChange(({ overview, status, wanted }) => {
+  if (!overview || (drawn.overview === overview && drawn.wanted === wanted)) return;
+  drawn = { overview, wanted };
+  document.title = `${status.pile} · fewshot label`;
+  setText(byId("pile"), status.pile);
+  setText(byId("tally"), `${number(overview.given)} of ${counted(overview.photos, "photo")} labelled`);
+  drawAccuracy(overview);
+  for (const button of viewButtons) button.ariaCurrent = button.dataset.view === wanted.view;
+  setText(byId("groups-count"), `${overview.groups || ""}`);
+  setText(byId("suspects-count"), `${overview.suspects || ""}`);
+
+  const count = classNames().length;
+  setText(byId("classes-title"), count ? counted(count, "class") : "No classes yet");
+  byId("classes-legend").hidden = !count;
+  const classes = overview.classes.toSorted((a, b) => !a.name - !b.name || byName(a.name, b.name));
+  syncChildren(byId("classes"), classes, {
+    key: ({ name, cover }) => `${cover} ${name}`,
+    create: classButton,
+    update: (button, { name, given, outside, guessed }) => {
+      button.ariaCurrent = ["guessed", "given"].includes(wanted.view) && wanted.name === name;
+      setText(button.lastChild.firstChild, number(given + outside));
+      setText(button.lastChild.lastChild, ` + ${number(guessed)}`);
+    },
+  });
+});
+
+export function stepThroughList(step) {
+  const buttons = [...viewButtons, ...byId("classes").children];
+  const target = buttons[buttons.findIndex((button) => button.ariaCurrent === "true") + step];
+  target?.scrollIntoView({ block: "nearest" });
+  target?.click();
+}
+
+for (const button of viewButtons) button.onclick = () => openView(button.dataset.view);
+byId("accuracy").onclick = () => openView("checks");

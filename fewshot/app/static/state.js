@@ -1,0 +1,63 @@
+// All that the page knows. Whoever changes it calls `changed`, and the views draw it again.
+
+export const state = {
+  status: null,
+  overview: null,
+  wanted: { view: "suggested", name: "", page: 0 },
+  screen: { cards: [], size: 12, total: 0, page: 0, pages: 0 },
+  /** Identifies the guesses that are on show. */
+  draw: null,
+  cursor: 0,
+  anchor: 0,
+  selected: new Set(),
+  /** Whether a plain click adds to the selection, as on a screen without a keyboard. */
+  isPicking: false,
+  /** The photos that were dealt with since this screen opened, or are being saved. */
+  answered: new Set(),
+  saving: new Set(),
+  /** When each photo's guess last changed under the user's eyes. */
+  guessChangedAt: new Map(),
+  isEnlarged: false,
+  isOpening: true,
+  isUpdating: false,
+  toast: { text: "", isError: false },
+  trouble: "",
+};
+
+const views = [];
+export const onChange = (view) => views.push(view);
+export const changed = () => views.forEach((view) => view(state));
+
+export function say(text, isError = false) {
+  state.toast = { text, isError };
+  changed();
+}
+
+export const selectedCards = () => state.screen.cards.filter((card) => state.selected.has(card.photo));
+
+/** Whether a photo still waits for an answer on this screen. */
+export function isOpen(card) {
+  if (state.saving.has(card.photo)) return false;
+  return state.wanted.view === "suspects" ? !state.answered.has(card.photo) : card.label === null;
+}
+
+/** What accepting a photo would label it, or null. */
+export const offered = (card) => card.label ?? card.guess;
+
+export const classNames = () => state.overview.classes.map((each) => each.name).filter(Boolean);
+export const classOf = (name) => state.overview.classes.find((each) => each.name === name);
+
+/** The classes that the selected photos most probably share. */
+export function candidates() {
+  const [cards, totals] = [selectedCards(), new Map()];
+  for (const { name, probability } of cards.flatMap((card) => card.candidates)) {
+    totals.set(name, (totals.get(name) ?? 0) + probability / cards.length);
+  }
+  const ranked = [...totals].sort((a, b) => b[1] - a[1]);
+  return ranked.slice(0, 3).map(([name, probability]) => ({ name, probability }));
+}
+
+/** Where a class begins with a digit, digits have to type. */
+export function digitsChoose() {
+  return state.overview.canCheck && !classNames().some((name) => /^\d/.test(name));
+}

@@ -1,0 +1,73 @@
+// How numbers, classes and screens are put into words.
+
+export const NONE_OF_THESE = "";
+
+export const number = (count) => count.toLocaleString("en");
+export const className = (name) => (name === NONE_OF_THESE ? "None of these" : name);
+
+export function counted(count, noun) {
+  const ending = count === 1 ? "" : noun.endsWith("s") ? "es" : "s";
+  return `${number(count)} ${noun}${ending}`;
+}
+
+/** Never 100%, for a guess is not certain. */
+export const chance = (probability) => `${Math.min(Math.round(100 * probability), 99)}%`;
+
+/** Rounded outwards. */
+export function range({ low, high }) {
+  const [from, to] = [Math.floor(100 * low + 1e-9), Math.ceil(100 * high - 1e-9)];
+  return from === to ? `${from}%` : `${from}–${to}%`;
+}
+
+export function heading({ wanted, overview, screen }) {
+  const hasGuesses = screen.cards.some((card) => card.guess !== null);
+  switch (wanted.view) {
+    case "suggested":
+      if (!overview.canCheck) {
+        return ["What is in these photos?", "Type a class for the outlined photo, and press Enter."];
+      }
+      return [
+        "Most worth labelling",
+        hasGuesses
+          ? "Correct the wrong guesses, then confirm the screen."
+          : "These look like none of your classes. Type a name for each.",
+      ];
+    case "groups":
+      return [
+        screen.total ? `A new kind? ${counted(screen.total, "photo")} look alike` : "New kinds",
+        "They match none of your classes. Click any that do not belong, then type a name.",
+      ];
+    case "suspects":
+      return ["Worth a second look", "These look like another class. Your label stands unless you change it."];
+    case "checks":
+      return ["Spot check", "Drawn at random. Look at each one, correct the wrong guesses, then confirm."];
+    case "guessed":
+      return [className(wanted.name), "Guesses, with the least sure first."];
+    case "given":
+      return [className(wanted.name), "Your own labels."];
+    default:
+      return ["All photos", "In the order of their folders and names."];
+  }
+}
+
+export function emptiness({ wanted, overview }) {
+  if (overview.given === overview.photos && wanted.view !== "suspects" && wanted.view !== "given") {
+    return ["Every photo has your label", "Export them, or add more photos to the folder."];
+  }
+  switch (wanted.view) {
+    case "suggested":
+      return ["Nothing more to suggest", "The rest were skipped. Choose Label next to see them again."];
+    case "groups":
+      return overview.canCheck
+        ? ["No new kind in sight", "When several photos look alike, and like none of your classes, they come here."]
+        : ["Name two classes first", "Groups that look like neither will then come here."];
+    case "suspects":
+      return ["None of your labels looks doubtful", "One that looks like another class will come here."];
+    case "checks":
+      return ["Name two classes first", "Then there will be guesses to check."];
+    case "guessed":
+      return ["No guesses in this class", "Its photos all have your label."];
+    default:
+      return ["None of your labels here", "Examples from outside the pile are not shown."];
+  }
+}

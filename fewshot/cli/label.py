@@ -1,0 +1,103 @@
+import threading
+import webbrowser
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from gaussianize.plumbing.commands import tell
+from gaussianize.plumbing.errors import InputError, counted
+
+
+def label(
+    pile: Path,
+    /,
+    *,
+    labels: Path | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    store: Path | None = None,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 0,
+    no_browser: bool = False,
+    backbone: str | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> None:
+    """Label a pile of photos in your browser. Name a few, and the rest are guessed.
+
+    Example: fewshot label unsorted
+
+    Parameters
+    ----------
+    pile
+        A folder of photos, at any depth. None is moved or changed.
+    labels
+        Labels to begin with: a folder of class folders, which may be the pile, or a CSV file of
+        paths and labels.
+    output
+        The folder that the page exports to. By default PILE-labelled, beside the pile.
+    store
+        The file that keeps your labels. By default a hidden one in the pile.
+    port
+        The port to listen on. 0 is any free one.
+    no_browser
+        Only print the page's address.
+    backbone
+        As for `fewshot extract`. By default facebook/dinov2-small, a download of 88 MB.
+    device
+        Where to run the backbone.
+    """
+    from fewshot.app.server import listen, serving
+
+    if not pile.is_dir():
+        raise InputError(f"{pile} is not a folder.", "Give a folder of photos.")
+    folder = pile.resolve()
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(port))
+
+        from fewshot.app.job import Job
+        from fewshot.app.store import DEFAULT_NAME, Store
+        from fewshot.app.watching import Watcher, require_few_enough
+        from fewshot.devices import resolve_device
+        from fewshot.labelling.piles import list_pile
+
+        where, listing = resolve_device(device), list_pile(folder, labels)
+        require_few_enough(listing.images)
+        destination = _destination(folder, output, labels)
+        kept = stack.enter_context(closing(Store(_unlisted(store or pile / DEFAULT_NAME, folder))))
+        job = Job(folder, kept, destination)
+        address = stack.enter_context(serving(job, listener))
+        with suppress(KeyboardInterrupt):
+            print(address, flush=True)
+            photos = counted(listing.images.count - len(listing.outside), "file")
+            tell(f"Label the {photos} at that address. Press Ctrl+C to stop.")
+            if not no_browser:
+                # Some browsers return only when they are closed.
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            watcher = Watcher(job, listing, backbone, where)
+            watcher.start()
+            watcher.run()
+    tell(f"Stopped. Your labels are in {kept.path}, and the same command carries on.")
+
+
+def _destination(folder: Path, output: Path | None, labels: Path | None) -> Path:
+    from fewshot.app.exports import NAMES
+    from fewshot.labelling.sorting import require_destination
+
+    if output:
+        require_destination(output, folder)
+    destination = (output or folder.parent / f"{folder.name}-labelled").resolve()
+    if labels and labels.resolve() in [destination / name for name in NAMES.values()]:
+        raise InputError(
+            f"An export would write its guesses into {labels}.",
+            "Move that, or give --output another folder.",
+        )
+    return destination
+
+
+def _unlisted(store: Path, folder: Path) -> Path:
+    if store.resolve().is_relative_to(folder) and not store.name.startswith("."):
+        raise InputError(
+            f"{store} is inside the pile, and would be taken for a photo.",
+            "Give --store a file outside it, or a name that begins with a dot.",
+        )
+    return store
