@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fewshot.app.photos import as_text
 from fewshot.app.standing import Standing
 from fewshot.labelling.model_files import write_model
 from fewshot.labelling.sorting import copy_sorted
@@ -29,14 +30,18 @@ def export(standing: Standing, what: Export, folder: Path) -> Exported:
     return write(standing, folder / NAMES[what])
 
 
+def _files(standing: Standing) -> tuple[list[Path], list[int]]:
+    """Each one's path, and the row of its photo."""
+    pile, row_of = standing.photos.pile, standing.photos.row_of
+    return pile.paths[: pile.inside], [row_of[digest] for digest in pile.digests[: pile.inside]]
+
+
 def _table(standing: Standing) -> pd.DataFrame:
-    """A row for each file."""
-    pile = standing.photos.pile
-    rows = [standing.photos.row_of[digest] for digest in pile.digests[: pile.inside]]
+    paths, rows = _files(standing)
     is_given = standing.is_given[rows]
     return pd.DataFrame(
         {
-            "item": [str(path) for path in pile.paths[: pile.inside]],
+            "item": [as_text(str(path)) for path in paths],
             "label": [standing.name(code) for code in standing.outcome[rows]],
             "probability": np.where(is_given, 1, standing.advice.probability[rows]).round(4),
             "source": np.where(is_given, "given", "guessed"),
@@ -62,9 +67,9 @@ def _write_model(standing: Standing, path: Path) -> Exported:
 
 
 def _write_copies(standing: Standing, folder: Path) -> Exported:
-    table = _table(standing)
-    pairs = zip(table["item"], table["label"], strict=True)
-    copied = copy_sorted([(Path(item), label or None) for item, label in pairs], folder)
+    paths, rows = _files(standing)
+    labels = [standing.name(code) or None for code in standing.outcome[rows]]
+    copied = copy_sorted(list(zip(paths, labels, strict=True)), folder)
     summary = f"{counted(copied.new, 'photo')} copied"
     summary += f", and {copied.present:,} there already." if copied.present else "."
     if not copied.elsewhere:

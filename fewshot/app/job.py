@@ -114,7 +114,7 @@ class Job:
             }
             if not kept:
                 raise InputError("Those photos are no longer in the pile.")
-            checks = checked and _judged(kept, checked)
+            checks = _judged(kept, checked) if checked else None
             self._record("check" if checks else "label", _summary(kept), kept, checks)
 
     def rename(self, old: str, new: str, *, may_merge: bool) -> None:

@@ -1,5 +1,6 @@
 """Every answer about a pile, in SQLite. A step is on disk when the call that makes it returns."""
 
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -108,6 +109,7 @@ class Store:
             self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
             try:
                 self._open()
+                self._file = path.stat()
             except BaseException:
                 self.close()
                 raise
@@ -131,6 +133,7 @@ class Store:
     ) -> None:
         """One step, which undo takes back whole. `checked` holds a check for each answer."""
         drawn = (checked.draw, checked.population) if checked else (None, None)
+        self._require_same_file()
         with self._explained(), self._database as database:
             database.execute("DELETE FROM steps WHERE undone")
             (number,) = database.execute(
@@ -159,6 +162,14 @@ class Store:
                 database.execute("DELETE FROM photos")
                 database.executemany("INSERT INTO photos VALUES (?, ?)", photos.items())
         return earlier
+
+    def _require_same_file(self) -> None:
+        """SQLite would go on writing to a file that has been deleted."""
+        if not (self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
+            raise InputError(
+                f"{self.path} has been moved or removed.",
+                "Put it back, or export the labels and start again.",
+            )
 
     def _open(self) -> None:
         database = self._database

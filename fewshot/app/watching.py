@@ -76,7 +76,7 @@ class Watcher:
 
     @cached_property
     def _network(self) -> Backbone:
-        self._job.work = Work("Loading the backbone")
+        self._job.work = Work("Loading the image model")
         return load_backbone(self._backbone)
 
     def _load(self, items: list[Item], *, is_first: bool = True) -> None:

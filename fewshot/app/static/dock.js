@@ -52,6 +52,16 @@ function drawMatches() {
     return item;
   });
   list.replaceChildren(...items);
+  keepClearOfPhoto();
+}
+
+function keepClearOfPhoto() {
+  list.style.left = 0;
+  const card = !state.isEnlarged && byId("grid").children[state.cursor];
+  if (!card || list.hidden) return;
+  const [photo, own] = [card, list].map((each) => each.getBoundingClientRect());
+  const covers = photo.left < own.right && photo.bottom > own.top;
+  if (covers && photo.right + own.width < innerWidth) list.style.left = `${photo.right - own.left + 8}px`;
 }
 
 function offerChoices() {
@@ -94,7 +104,8 @@ function candidateButton({ name }) {
   return element("button", { className: "outlined", title: name, onclick: () => labelSelection(name) }, ...parts);
 }
 
-function confirmText({ wanted, screen }) {
+function confirmText({ wanted, screen, isEnlarged }) {
+  if (isEnlarged) return "Back to the screen";
   const count = confirmable().length;
   if (count) return wanted.view === "suspects" ? `Keep ${counted(count, "label")}` : `Confirm ${counted(count, "guess")}`;
   if (wanted.view === "groups") return "Next group";
@@ -104,7 +115,7 @@ function confirmText({ wanted, screen }) {
 onChange(({ overview, screen, selected, isOpening }) => {
   if (!overview) return;
   byId("dock").classList.toggle("idle", !screen.cards.length);
-  box.placeholder = selected.size > 1 ? `Type a class for ${selected.size} photos` : "Type a class";
+  box.placeholder = selected.size > 1 ? `A class for these ${selected.size}` : "Type a class";
   syncChildren(byId("candidates"), overview.canCheck ? candidates() : [], {
     key: (candidate) => candidate.name,
     create: candidateButton,
@@ -114,7 +125,7 @@ onChange(({ overview, screen, selected, isOpening }) => {
     },
   });
   setText(byId("confirm-text"), confirmText(state));
-  byId("confirm").className = confirmable().length ? "primary" : "outlined";
+  byId("confirm").className = confirmable().length && !state.isEnlarged ? "primary" : "outlined";
   byId("confirm").disabled = isOpening;
   byId("none").disabled = isOpening || !selected.size;
 });

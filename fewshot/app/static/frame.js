@@ -18,7 +18,7 @@ function drawStart(work) {
   else bar.removeAttribute("value");
 }
 
-function drawTools({ wanted, screen, status, isUpdating }) {
+function drawTools({ wanted, screen, status }) {
   const shown = ["guessed", "given"].includes(wanted.view) && classOf(wanted.name);
   byId("halves").hidden = !shown;
   byId("rename").hidden = !shown?.name;
@@ -36,7 +36,8 @@ function drawTools({ wanted, screen, status, isUpdating }) {
     button.title = button.disabled ? "" : `${button.ariaLabel}: ${status[direction].summary}`;
   }
   const { work } = status;
-  setText(byId("activity"), work ? `${work.text} ${progressText(work)}` : isUpdating ? "Updating…" : "");
+  setText(byId("activity"), work ? `${work.text} ${progressText(work)}` : "Updating…");
+  byId("activity").classList.toggle("lasting", Boolean(work));
 }
 
 function createNotice(notice) {
@@ -60,6 +61,8 @@ onChange(({ status, overview, screen, toast, trouble }) => {
   if (!overview) return drawStart(status?.work);
   if (isFirst) byId("grid").focus();
 
+  const isBusy = state.isOpening || state.isUpdating || state.changesWaiting;
+  document.querySelector("main").dataset.state = isBusy ? "busy" : "settled";
   const [[title, hint], [emptyTitle, emptyHint]] = [heading(state), emptiness(state)];
   setText(byId("title"), title);
   setText(byId("hint"), screen.cards.length ? hint : "");

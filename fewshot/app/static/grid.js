@@ -7,7 +7,7 @@ import { enlarge, moveTo, pick, selectOnly, toggle } from "./selection.js";
 import { isOpen, onChange, state } from "./state.js";
 import { chance, className } from "./words.js";
 
-const CAPTION_PIXELS = 40;
+const CAPTION_PIXELS = 48;
 const LEAST_CARD_PIXELS = 112;
 const grid = byId("grid");
 let dragStart = null;

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { nextScreen, open, refresh, report, takeStatus } from "./screens.js";
-import { moveOn } from "./selection.js";
+import { moveOn, shrink } from "./selection.js";
 import { changed, isOpen, offered, say, selectedCards, state } from "./state.js";
 import { NONE_OF_THESE } from "./words.js";
 
@@ -15,7 +15,11 @@ const placeOfStep = new Map();
 
 /** Changes go one at a time, in the order in which they were made. */
 function inTurn(change) {
-  const turn = queue.then(change);
+  state.changesWaiting += 1;
+  changed();
+  const turn = queue.then(change).finally(() => {
+    state.changesWaiting -= 1;
+  });
   queue = turn.catch(() => {});
   return turn;
 }
@@ -34,8 +38,7 @@ async function save(cards, labelOf) {
   const answers = Object.fromEntries(cards.map((card) => [card.photo, labelOf(card)]));
   const [place, draw] = [here(), state.wanted.view === "checks" ? state.draw : null];
   for (const card of cards) state.saving.add(card.photo);
-  if (labelOf(cards[0]) === null) changed();
-  else moveOn();
+  if (labelOf(cards[0]) !== null) moveOn();
   try {
     const status = await inTurn(() => send("label", { answers, draw }, place));
     for (const card of state.screen.cards.filter((each) => each.photo in answers)) {
@@ -74,7 +77,8 @@ export function accept(cards = selectedCards()) {
 }
 
 export function confirmScreen() {
-  if (confirmable().length) accept(confirmable());
+  if (state.isEnlarged) shrink();
+  else if (confirmable().length) accept(confirmable());
   else if (!state.saving.size) nextScreen();
 }
 
@@ -94,7 +98,7 @@ function travel(direction, word) {
     say(`${word}: ${target.summary}.`);
     const place = placeOfStep.get(target.step);
     return place ? open(place.wanted, place.keep) : refresh();
-  }).catch((error) => report(error));
+  }).then(changed, (error) => report(error));
 }
 
 export const undo = () => travel("undo", "Undone");

@@ -8,7 +8,7 @@ import { keepPolling } from "./screens.js";
 import { state } from "./state.js";
 
 addEventListener("beforeunload", (event) => {
-  if (state.saving.size) event.preventDefault();
+  if (state.changesWaiting) event.preventDefault();
 });
 
 keepPolling();

@@ -56,8 +56,9 @@ export function takeStatus(status) {
 }
 
 export function report(error, lead = "") {
-  if (error instanceof Unreachable) state.trouble = error.message;
-  say(error instanceof Unreachable ? lead : `${lead} ${error.message}`.trim(), true);
+  if (!(error instanceof Unreachable)) return say(`${lead} ${error.message}`.trim(), true);
+  state.trouble = error.message;
+  return lead ? say(lead, true) : changed();
 }
 
 async function fetchSoon(wanted) {
@@ -113,7 +114,7 @@ export async function keepPolling() {
   try {
     takeStatus((await request("status")).status);
     const isBehind = state.status.ready && state.status.revision > shownRevision;
-    if (isBehind && !state.isUpdating && !state.saving.size) {
+    if (isBehind && !state.isUpdating && !state.changesWaiting) {
       if (state.overview) refresh();
       else open(viewInAddress());
     }

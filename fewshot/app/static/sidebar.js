@@ -15,11 +15,11 @@ function accuracyWords({ estimate, photos, given, canCheck }) {
   if (given === photos) return ["Nothing is left to guess", "All labelled", "Ready to export."];
   if (!estimate) {
     const advice = canCheck ? "Check 12 at random to find out." : "Name two classes, and guesses begin.";
-    return [`Right among ${rest}`, "Not measured", advice];
+    return [`Accuracy on ${rest}`, "Not measured", advice];
   }
   if (estimate.current) {
     const basis = `${estimate.right} of ${estimate.checked} spot checks were right. 95% interval.`;
-    return [`Right among ${rest}`, range(estimate), basis];
+    return [`Accuracy on ${rest}`, range(estimate), basis];
   }
   const when = estimate.changesSince ? `${counted(estimate.changesSince, "label")} ago` : "for earlier guesses";
   return [`Measured ${when}`, `Was ${range(estimate)}`, "Check again to see where you are now."];

@@ -20,6 +20,7 @@ export const state = {
   isEnlarged: false,
   isOpening: true,
   isUpdating: false,
+  changesWaiting: 0,
   toast: { text: "", isError: false },
   trouble: "",
 };
@@ -53,7 +54,7 @@ export function candidates() {
   for (const { name, probability } of cards.flatMap((card) => card.candidates)) {
     totals.set(name, (totals.get(name) ?? 0) + probability / cards.length);
   }
-  const ranked = [...totals].sort((a, b) => b[1] - a[1]);
+  const ranked = [...totals].filter(([, probability]) => probability >= 0.005).sort((a, b) => b[1] - a[1]);
   return ranked.slice(0, 3).map(([name, probability]) => ({ name, probability }));
 }
 
