@@ -3,6 +3,7 @@ from .data.feature_files import load_features as load_features
 from .data.features import Features as Features
 from .episodes import Episodes as Episodes
 from .experiments.comparison import evaluate as evaluate
+from .labelling.guide import suggest as suggest
 from .methods.base import Base as Base
 from .methods.base import Method as Method
 from .reporting.episode import plot_episode as plot_episode

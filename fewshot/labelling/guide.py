@@ -1,18 +1,28 @@
 """What the labels so far say about a pile, and which of its items to label next."""
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
-from sklearn.preprocessing import normalize
 
-from fewshot.data.features import Indices, Matrix
+from fewshot.data.features import Features, Indices, Matrix
+from fewshot.labelling import spreading
+from fewshot.labelling.choosing import choose
+from fewshot.labelling.neighbourhood import Neighbourhood
+from fewshot.labelling.repeats import Recogniser, originals
+from fewshot.labelling.suspects import Suspect, find_suspects
+from fewshot.labelling.unfamiliar import unfamiliar_groups, unfamiliarity
+from gaussianize.plumbing.errors import InputError, require_whole
 from gaussianize.samples import Floats
 
 Reason = Literal["typical", "doubtful", "unfamiliar"]
-_SAMPLE = 2000
+_DOUBTFUL_BELOW = 0.9
+_UNFAMILIAR_ABOVE = 0.3
 
 
 class Suggestion(NamedTuple):
@@ -20,81 +30,142 @@ class Suggestion(NamedTuple):
     reason: Reason
 
 
-class Suspect(NamedTuple):
-    row: int
-    looks_like: Any
-    probability: float
+def suggest(
+    features: ArrayLike | Features, labelled: Mapping[int, Hashable], count: int, *, seed: int = 0
+) -> list[int]:
+    """The rows that are most worth labelling next, the best first.
+
+    With no labels they are a varied, typical set. Later they are the doubtful rows, and those that
+    look like no known class.
+
+    Parameters
+    ----------
+    features : array of shape [item, dim], or Features
+        The whole pile, labelled rows included. Rows are compared by direction.
+    labelled : mapping
+        From a row's number to its label. It may be empty. None stands for "none of these".
+    count : int
+        How many rows to give. There are fewer if fewer are left.
+    seed : int, default=0
+        Decides the sample that stands for a pile of over 2,000 rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> labelled = {}
+    >>> for _ in range(3):
+    ...     labelled |= {row: y[row] for row in suggest(X, labelled, 10)}
+    >>> len(labelled), len(set(labelled.values()))
+    (30, 10)
+    """
+    require_whole("count", count, 0)
+    require_whole("seed", seed, 0)
+    if not hasattr(labelled, "items"):
+        raise InputError("labelled must map rows to their labels.", "Pass {} if there are none.")
+    pile = features if isinstance(features, Features) else Features(features)
+    named = {row: label for row, label in labelled.items() if pd.isna(label) is not True}
+    advice = Guide(pile.features, seed).advise(named, {*labelled.keys()} - {*named})
+    return [each.row for each in advice.suggestions(count)]
 
 
 class Guide:
+    """Holds the work on a pile that no label changes."""
+
     def __init__(self, features: Matrix, seed: int = 0) -> None:
-        self.points = normalize(features - features.mean(0))
-        self.sample = np.random.default_rng(seed).permutation(len(features))[:_SAMPLE]
+        self.features, self.seed = features, seed
+        self.neighbourhood = Neighbourhood.of(features, seed)
 
     def advise(
         self, labelled: Mapping[int, Hashable], none_of_these: Collection[int] = ()
     ) -> "Advice":
-        rows = np.array(sorted(labelled), np.int64)
-        classes = list(dict.fromkeys(labelled[row] for row in rows))
-        codes = np.array([classes.index(labelled[row]) for row in rows], np.int64)
-        one_hot = np.eye(len(classes))[codes]
-        centres = normalize(one_hot.T @ self.points[rows]) if classes else self.points[:0]
-        logits = 15 * np.c_[self.points @ centres.T, np.full(len(self.points), 0.3)]
-        both = special.softmax(logits, 1)
-        both[rows] = np.c_[one_hot, np.zeros(len(rows))]
-        both[list(none_of_these)] = np.eye(len(classes) + 1)[-1]
-        settled = np.array([*rows, *none_of_these], np.int64)
-        best = both[:, :-1].argmax(1) if classes else np.full(len(both), -1)
-        best[list(none_of_these)] = -1
-        return Advice(self, classes, both[:, :-1], both[:, -1], best, settled, logits)
+        for row in (*labelled, *none_of_these):
+            if not (isinstance(row, Integral) and 0 <= int(row) < len(self.features)):
+                raise InputError(
+                    f"There is a label for row {row!r}, but the rows are numbered from 0 to "
+                    f"{len(self.features) - 1:,}.",
+                    "Give the features of the whole pile, labelled rows included.",
+                )
+        classes = list(dict.fromkeys(labelled[row] for row in sorted(labelled)))
+        numbers = {name: code for code, name in enumerate(classes)}
+        # Those marked "none of these" make one more class, so that their like follow them.
+        answers = dict.fromkeys(none_of_these, len(classes))
+        answers |= {row: numbers[label] for row, label in labelled.items()}
+        rows = np.array(sorted(answers), np.int64)
+        return Advice(self, classes, rows, np.array([answers[row] for row in rows], np.int64))
 
 
-@dataclass(frozen=True, eq=False)
 class Advice:
-    guide: Guide
-    classes: list[Any]
-    probabilities: Floats
-    unfamiliar: Floats
-    best: Indices
-    settled: Indices
-    logits: Floats
+    """The state of a pile under one set of answers. An answer is final, for its copies too.
 
-    @property
-    def probability(self) -> Floats:
-        return np.asarray(self.probabilities.max(1, initial=0))
+    Attributes
+    ----------
+    best : array of shape [item]
+        The place in `classes` of each item's label, or -1 for none of them.
+    probability : array of shape [item]
+        The chance that this is right.
+    probabilities : array of shape [item, class]
+    unfamiliar : array of shape [item]
+        The chance of being in none of the classes, by which `probabilities` fall short of 1.
+    """
+
+    def __init__(self, guide: Guide, classes: list[Any], rows: Indices, codes: Indices) -> None:
+        self.classes, self._guide, self._rows, self._codes = classes, guide, rows, codes
+        pile, ways = guide.neighbourhood, len(classes)
+        self._unseen = unfamiliarity(pile, rows, codes)
+        self._settled, shares = rows, np.zeros((len(guide.features), ways + 1))
+        if len(rows):
+            known = Recogniser(guide.features[rows], codes)(guide.features)
+            known[rows] = codes
+            self._settled = np.flatnonzero(known >= 0)
+            self._unseen[self._settled] = 0
+            scores = spreading.scores(pile, rows, codes, self._unseen)
+            shares[:, : scores.shape[1]] = special.softmax(scores, 1)
+            shares[self._settled] = np.eye(ways + 1)[known[self._settled]]
+        self.best: Indices = np.where(shares.argmax(1) < ways, shares.argmax(1), -1)
+        shares *= 1 - self._unseen[:, None]
+        self.probability: Floats = shares.max(1)
+        self.probabilities: Floats = shares[:, :ways]
+        self.unfamiliar: Floats = shares[:, ways] + self._unseen
 
     def label(self, row: int) -> Any:
         return None if self.best[row] < 0 else self.classes[self.best[row]]
 
     def candidates(self, row: int, most: int = 3) -> list[tuple[Any, float]]:
         own = self.probabilities[row]
-        return [(self.classes[c], float(own[c])) for c in np.argsort(-own)[:most] if own[c] > 0]
+        ranked = np.argsort(-own, kind="stable")[:most]
+        return [(self.classes[code], float(own[code])) for code in ranked if own[code] > 0]
 
     def suggestions(self, count: int, skipped: Collection[int] = ()) -> list[Suggestion]:
-        sample, points = self.guide.sample, self.guide.points
-        likeness = (points[sample] @ points[sample].T).clip(0) ** 2
-        covered = (points[sample] @ points[self.settled].T).max(1, initial=0) ** 2
-        weights = 1.01 - self.probability[sample]
-        is_open, chosen = ~np.isin(sample, [*self.settled, *skipped]), []
-        for _ in range(min(count, is_open.sum())):
-            at = np.where(is_open, (likeness - covered).clip(0) @ weights, -1).argmax()
-            is_open[at], covered, row = False, np.maximum(covered, likeness[at]), int(sample[at])
-            reason: Reason = "unfamiliar" if self.unfamiliar[row] > 0.5 else "doubtful"
-            chosen.append(Suggestion(row, reason if self.classes else "typical"))
-        return chosen
+        points, doubt = self._guide.neighbourhood.smooth, 1 - self.probability
+        passed = np.array([*skipped], np.int64)
+        rows = choose(points, doubt, self._settled, passed, count, self._guide.seed)
+        return [Suggestion(row, self._reason(row)) for row in rows]
 
     def unfamiliar_groups(self, most: int = 12) -> list[list[int]]:
-        rows = np.setdiff1d(np.flatnonzero(self.unfamiliar > 0.5), self.settled)
-        heads = [each.row for each in self.suggestions(most) if each.reason == "unfamiliar"]
-        if not heads:
-            return []
-        nearest = (self.guide.points[rows] @ self.guide.points[heads].T).argmax(1)
-        return [rows[nearest == n].tolist() for n in range(len(heads)) if (nearest == n).any()]
+        """Items that look like one another and like no known class, the most typical first."""
+        return [group.tolist() for group in self._groups[:most]]
 
     def suspects(self) -> list[Suspect]:
-        own = special.softmax(self.logits[self.settled], 1)[:, :-1]
-        return [
-            Suspect(int(row), self.classes[each.argmax()], float(each.max()))
-            for row, each in zip(self.settled, own, strict=True)
-            if self.best[row] >= 0 and each.argmax() != self.best[row] and each.max() > 0.5
-        ]
+        """Labels that look wrong, the most glaring first."""
+        return self._suspects
+
+    @cached_property
+    def _groups(self) -> list[Indices]:
+        return unfamiliar_groups(self._guide.neighbourhood, self._unseen) if self.classes else []
+
+    @cached_property
+    def _suspects(self) -> list[Suspect]:
+        if len(self.classes) < 2:
+            return []
+        rows, codes, ways = self._rows, self._codes, len(self.classes)
+        firsts = originals(self._guide.features[rows], codes)
+        scores = spreading.held_out(self._guide.neighbourhood, rows, codes, firsts, self._unseen)
+        named = codes < ways
+        found = find_suspects(scores[named, :ways], codes[named], self.classes)
+        return [each._replace(row=int(rows[named][each.row])) for each in found]
+
+    def _reason(self, row: int) -> Reason:
+        if not self.classes or self.probability[row] >= _DOUBTFUL_BELOW:
+            return "typical"
+        return "unfamiliar" if self._unseen[row] > _UNFAMILIAR_ABOVE else "doubtful"

@@ -1,0 +1,96 @@
+"""Items that are examples themselves, and examples that are near copies of one another."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import radius_neighbors_graph
+
+from fewshot.data.features import Indices, Matrix
+
+# Vectors this short may be equal or close by chance.
+SHORT = 16
+# Shares of the examples' spread about their mean. The first allows for rounding to float16.
+_SAME, _ALMOST_SAME = 2e-3, 0.02
+# A share of the usual distance between two examples of one class.
+_NEAR = 0.45
+_PAIRS = 2000
+_ROWS_AT_ONCE = 1024
+
+
+class Recogniser:
+    """Knows the examples again by their features. One that is in two classes is not known."""
+
+    def __init__(self, examples: Matrix, codes: Indices) -> None:
+        self._mean, self._codes = examples.mean(0), codes
+        self._examples = examples - self._mean
+        self._half_squares = np.square(self._examples).sum(1) / 2
+        self._slack = _SAME * _spread(examples)
+        # A few counts or rounded measurements do not identify an item.
+        self._can_tell = examples.shape[1] > SHORT or (
+            examples.shape[1] > 4 and len(np.unique(examples)) > examples.size / 3
+        )
+
+    def __call__(self, items: Matrix) -> Indices:
+        """The class of each item that is an example, and -1 for the others."""
+        found = np.full(len(items), -1)
+        for start in range(0, len(items) * self._can_tell, _ROWS_AT_ONCE):
+            block = items[start : start + _ROWS_AT_ONCE] - self._mean
+            nearest = (block @ self._examples.T - self._half_squares).argmax(1)
+            for row in np.flatnonzero(self._are_same(block, self._examples[nearest])):
+                own = self._codes[self._are_same(self._examples, block[row])]
+                if (own == own[0]).all():
+                    found[start + row] = own[0]
+        return found
+
+    def _are_same(self, first: Matrix, second: Matrix) -> NDArray[np.bool_]:
+        return np.asarray(np.linalg.norm(first - second, axis=1) <= self._slack)
+
+
+def originals(examples: Matrix, codes: Indices) -> Indices:
+    """For each example, the first of its near copies in its class. That may be itself."""
+    found = np.arange(len(codes))
+    if examples.shape[1] <= SHORT:
+        return found
+    members = [np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1)]
+    if not members:
+        return found
+    radius = max(_NEAR * _usual_distance(examples, members), _ALMOST_SAME * _spread(examples))
+    for rows in members:
+        own = examples[rows] - examples[rows].mean(0)
+        _, groups = connected_components(radius_neighbors_graph(own, radius), directed=False)
+        found[rows] = rows[np.unique(groups, return_index=True)[1]][groups]
+    return found
+
+
+def folds_of(
+    codes: Indices, originals: Indices, count: int, random: np.random.Generator
+) -> list[Indices]:
+    """At most `count` sets of examples to hide in turn, each with a little of every class.
+
+    Near copies are hidden together. A class's only example, with its copies, never is.
+    """
+    order = random.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    order = order[can_be_hidden(codes, originals)[order]]
+    firsts = order[originals[order] == order]
+    count = min(count, len(firsts))
+    return [order[np.isin(originals[order], firsts[fold::count])] for fold in range(count)]
+
+
+def can_be_hidden(codes: Indices, originals: Indices) -> NDArray[np.bool_]:
+    return np.asarray(np.bincount(codes, originals == np.arange(len(codes)))[codes] > 1)
+
+
+def _spread(examples: Matrix) -> float:
+    return float(np.sqrt(examples.var(0, dtype=np.float64).sum()))
+
+
+def _usual_distance(examples: Matrix, members: list[Indices]) -> float:
+    """The upper quartile within classes, which holds until most pairs are copies."""
+    random, count = np.random.default_rng(0), sum(map(len, members))
+    distances = []
+    for rows in members:
+        first = random.integers(len(rows), size=1 + _PAIRS * len(rows) // count)
+        second = (first + random.integers(1, len(rows), size=len(first))) % len(rows)
+        distances.append(np.linalg.norm(examples[rows[first]] - examples[rows[second]], axis=1))
+    return float(np.quantile(np.concatenate(distances), 0.75))
