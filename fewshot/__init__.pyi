@@ -4,6 +4,7 @@ from .data.features import Features as Features
 from .episodes import Episodes as Episodes
 from .experiments.comparison import evaluate as evaluate
 from .labelling.guide import suggest as suggest
+from .labelling.labeller import load_model as load_model
 from .methods.base import Base as Base
 from .methods.base import Method as Method
 from .reporting.episode import plot_episode as plot_episode

@@ -23,6 +23,9 @@ from gaussianize.samples import Floats
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Labels feature vectors from a few examples of each class, one included.
 
+    A row that equals an example gets that example's label for certain. With `auto`, rows that look
+    like a kind with no example get flatter probabilities.
+
     Parameters
     ----------
     method : str or Method, default="auto"
@@ -105,7 +108,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         items, classes = self._items(X), self.classes_[self._order].tolist()
         table = self._model.label(
             items, coverage=coverage, reject=reject, together=self.together, classes=classes
-        )
+        ).drop(columns="group")
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def _items(self, X: ArrayLike) -> Features:

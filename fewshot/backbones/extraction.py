@@ -1,12 +1,15 @@
 """Running a backbone over images, a batch at a time."""
 
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from fewshot.backbones.backbone import Backbone
@@ -14,8 +17,9 @@ from fewshot.backbones.cache import Cache, Vector, cache_key
 from fewshot.backbones.unfinished import Unfinished, Vectors
 from fewshot.data.features import Features
 from fewshot.data.images import Images, Item
-from fewshot.data.images.decoding import Reader
-from fewshot.data.images.pixel_ranges import PixelRanges
+from fewshot.data.images.decoding import Reader, why_unreadable
+from fewshot.data.images.pixel_ranges import PixelRanges, extremes, kind_of, range_for
+from fewshot.data.images.pixels import UNREADABLE, as_seen, decode
 from fewshot.data.images.twins import content_digest, warn_of_twins
 from fewshot.data.leaks import THESE_CLASSES
 from fewshot.devices import fast_precision, mixed_precision
@@ -54,6 +58,32 @@ def extract_cached(
         return _extract(images, backbone, device, ranges, None, cache)
 
 
+def embed_now(
+    photos: Sequence[Path | Image.Image],
+    backbone: Backbone,
+    device: torch.device,
+    ranges: PixelRanges,
+) -> NDArray[np.float32]:
+    """A row for every photo, or an error, with no threads or cache. First `place` the backbone."""
+    known = {**backbone.pixel_ranges, **ranges}
+
+    def range_of(values: NDArray[Any]) -> Sequence[float]:
+        return known.get(kind_of(values)) or range_for(*extremes(values))
+
+    def pixels(photo: Path | Image.Image) -> Tensor:
+        try:
+            if isinstance(photo, Image.Image):
+                return backbone.preprocess(as_seen(photo, range_of))
+            return backbone.preprocess(decode(photo.expanduser(), range_of))
+        except UNREADABLE as error:
+            cause = f"Cannot read {photo}: {why_unreadable(error)}."
+            raise InputError(cause, "Give the path of each photo.") from None
+
+    network, size = backbone.network, _BATCH[device.type]
+    batches = ([*map(pixels, photos[at : at + size])] for at in range(0, len(photos), size))
+    return np.concatenate([_vectors(network, batch, device) for batch in batches])
+
+
 class _Loaded(NamedTuple):
     digest: bytes
     key: bytes
@@ -71,7 +101,7 @@ def _extract(
 ) -> Extraction:
     reader = Reader(images, {**backbone.pixel_ranges, **(ranges or {})})
     kept: Vectors = unfinished.kept(backbone, reader.measure) if unfinished else {}
-    network = placed(backbone, device)
+    place(backbone, device)
 
     def load(item: Item) -> _Loaded:
         digest = content_digest(item.content)
@@ -91,7 +121,7 @@ def _extract(
     ) as save:
         for batch in reader.batches(load, _BATCH[device.type], "Extracting features"):
             new = {own.key: own.pixels for _, own in batch if own.pixels is not None}
-            made = dict(zip(new, vectors_of(network, [*new.values()], device), strict=True))
+            made = dict(zip(new, _vectors(backbone.network, [*new.values()], device), strict=True))
             save(made.items())
             embedded += len(made)
             for item, own in batch:
@@ -120,11 +150,11 @@ def _extract(
     return Extraction(found, digests, reader.skipped, embedded)
 
 
-def placed(backbone: Backbone, device: torch.device) -> torch.nn.Module:
-    return backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+def place(backbone: Backbone, device: torch.device) -> None:
+    backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def vectors_of(
+def _vectors(
     network: torch.nn.Module, inputs: list[Tensor], device: torch.device
 ) -> NDArray[np.float32]:
     if not inputs:

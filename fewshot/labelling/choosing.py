@@ -19,7 +19,7 @@ _AT_ONCE = 500
 def choose(
     points: Matrix, doubt: Floats, settled: Indices, skipped: Indices, count: int, seed: int
 ) -> list[int]:
-    """Rows that are neither `settled` nor `skipped`, the best first. The points are of unit length."""
+    """Rows that are neither `settled` nor `skipped`, the best first. Points have length 1."""
     luck = 1 - np.random.default_rng(seed).random(len(points))
     chosen: list[int] = []
     left = np.setdiff1d(np.arange(len(points)), [*settled, *skipped])

@@ -21,8 +21,12 @@ from fewshot.labelling.calibration import (
     known_log_odds,
     rejection_floor,
 )
+from fewshot.labelling.lone import LoneAuto
+from fewshot.labelling.neighbourhood import Neighbourhood
+from fewshot.labelling.repeats import SHORT, Recogniser, can_be_hidden, originals
 from fewshot.labelling.scoring import Scorer
 from fewshot.labelling.short_vectors import NEAREST_MEAN, Hits, NearestMean, lengths_matter
+from fewshot.labelling.unfamiliar import discounted, unfamiliar_groups, unfamiliarity
 from fewshot.methods.auto import Auto, OpenSetAuto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
@@ -36,6 +40,8 @@ AUTO = Contender("auto", Auto())
 # Past this many examples, they are left out a twentieth at a time.
 _MOST_SINGLY = 300
 _FOLDS = 20
+# Kinds with no example are sought among at least and at most this many items at once.
+_FEWEST_SURVEYED, _MOST_SURVEYED = 10, 50_000
 
 
 def require_learnable(name: str, examples: int, classes: int) -> None:
@@ -99,32 +105,49 @@ class Model:
             # Rectifying prototypes goes wrong on features that are not centred at all.
             summary = _as_base(examples, transform)
         model = cls(examples, contender, transform, summary, whitening, seed, backbone)
-        if contender == AUTO and lengths_matter(examples, model._hits):
+        if contender == AUTO and model._lengths_matter():
             return replace(model, contender=NEAREST_MEAN, base=None, whitening=None)
         return model
+
+    @cached_property
+    def originals(self) -> Indices:
+        return originals(self.examples.features, self.examples.codes)
+
+    @property
+    def is_original(self) -> Hits:
+        """False for the second and later of some near copies."""
+        return np.asarray(self.originals == np.arange(len(self.originals)))
 
     @cached_property
     def left_out(self) -> tuple[Floats, int | None]:
         """Each example's scores with its label hidden, and the folds, unless each was its own.
 
-        A class's only example has NaN.
+        Near copies are hidden together. A class's only example has NaN, as have its copies.
         """
-        sizes = np.bincount(self.examples.codes)
-        judged = int(sizes[sizes > 1].sum())
+        judged = int((can_be_hidden(self.examples.codes, self.originals) & self.is_original).sum())
         folds = _FOLDS if judged > _MOST_SINGLY else None
-        found = np.full((len(self.examples.codes), len(sizes)), np.nan)
+        found = np.full((len(self.examples.codes), len(self.examples.classes)), np.nan)
         hidden = self.scorer(together=False).folds(folds or judged)
         for rows, scores in track(hidden, "Leaving examples out", folds or judged):
             found[rows] = scores
         return found, folds
 
-    def _hits(self) -> Hits:
-        scores, _ = self.left_out
-        return np.asarray((scores.argmax(1) == self.examples.codes) & ~np.isnan(scores[:, 0]))
+    def _lengths_matter(self) -> bool:
+        values, codes = (
+            self.examples.features[self.is_original],
+            self.examples.codes[self.is_original],
+        )
+
+        def hits() -> Hits:
+            scores = self.left_out[0][self.is_original]
+            return np.asarray((scores.argmax(1) == codes) & ~np.isnan(scores[:, 0]))
+
+        return lengths_matter(values, codes, hits)
 
     def __getstate__(self) -> dict[str, Any]:
         """A prepared method may be a closure, which would not pickle."""
-        return {name: own for name, own in vars(self).items() if name != "left_out"} | {
+        derived = "left_out", "_recognise", "_lone"
+        return {name: own for name, own in vars(self).items() if name not in derived} | {
             "_scorers": {}
         }
 
@@ -153,15 +176,32 @@ class Model:
                 transform = FeatureTransform()
             form = contender if together else contender.for_lone_queries()
             support, codes = transform(self.examples.features), self.examples.codes
+            is_lone_auto = type(form.method) is Auto and not form.method.together
             self._scorers[together, open_set] = Scorer(
                 form.method.prepare(base),
                 transform,
                 support,
                 codes,
+                self.originals,
                 self.seed,
                 is_mass=form.trait("_scores_are_mass"),
+                prepared=(lambda items: self._lone(items)) if is_lone_auto else None,
             )
         return self._scorers[together, open_set]
+
+    @cached_property
+    def _lone(self) -> LoneAuto:
+        support = self.transform(self.examples.features)
+        return LoneAuto(self.contender.method, self.base, support, self.examples.codes)
+
+    @cached_property
+    def _recognise(self) -> Recogniser:
+        return Recogniser(self.examples.features, self.examples.codes)
+
+    def prepare_for_one(self) -> None:
+        """Now, so that the first lone item is as quick as the others."""
+        self._recognise(self.examples.features[:1])
+        list(self._judged(self.examples.features[:1], together=False)[1])
 
     def calibrate(self, *, together: bool) -> None:
         """Now, for a batch of any size. Otherwise a form is calibrated when it is first used."""
@@ -179,12 +219,17 @@ class Model:
         return self.calibrations[together]
 
     def probabilities(self, items: Features, *, together: bool) -> Floats:
-        """[item, class]."""
+        """[item, class]. An item that is an example has its label for certain, and no say."""
         self.require_match(items)
-        calibration, blocks = self._judged(items.features, together)
-        probabilities = np.empty((len(items.features), len(self.examples.classes)))
+        known = self._recognise(items.features)
+        fresh, values = _where(known < 0, items.features)
+        probabilities = np.zeros((len(known), len(self.examples.classes)))
+        probabilities[known >= 0, known[known >= 0]] = 1
+        calibration, blocks = self._judged(values, together)
+        unfamiliar, _ = self._survey(values, together, grouping=False)
         for rows, scores in blocks:
-            probabilities[rows] = calibration.probabilities(scores)
+            found = calibration.probabilities(scores)
+            probabilities[fresh[rows]] = discounted(found, unfamiliar[rows])
         return probabilities
 
     def belonging(self, items: Features, *, together: bool) -> Floats:
@@ -203,31 +248,65 @@ class Model:
         together: bool,
         classes: Sequence[Any] | None = None,
     ) -> pd.DataFrame:
-        """Rejected items get no label, and have no say in the labels of the others."""
+        """Rejected items get no label. Neither they nor the examples among the items have a say.
+
+        `group` numbers the sets of items that look like one another and like no known class.
+        """
         self.require_match(items)
-        classes, count = classes or self.examples.classes, len(items.features)
-        kept = self._known_rows(items, together) if reject else np.arange(count)
-        values = items.features[kept] if reject else items.features
+        classes, known = classes or self.examples.classes, self._recognise(items.features)
+        kept, values = _where(known < 0, items.features)
+        groups = np.zeros(len(known), np.int64)
+        unfamiliar, groups[kept] = self._survey(values, together, grouping=True)
+        if reject and len(kept):
+            rows, values = _where(self._belongs(values, together), values)
+            kept, (unfamiliar, _) = kept[rows], self._survey(values, together, grouping=False)
         calibration, blocks = self._judged(values, together)
         self._warn_of_few(classes, len(calibration.of_truth), coverage)
 
-        candidates: list[list[Any]] = [[] for _ in range(count)]
-        best = np.full(count, np.nan)
+        candidates = [[classes[code]] if code >= 0 else [] for code in known]
+        best = np.where(known >= 0, 1, np.nan)
         for rows, scores in blocks:
             probabilities = calibration.probabilities(scores)
-            best[kept[rows]] = probabilities.max(1)
+            best[kept[rows]] = discounted(probabilities, unfamiliar[rows]).max(1)
             sizes = calibration.candidates(probabilities, coverage).sum(1)
             ranked = np.argsort(-probabilities, 1, kind="stable")
             for row, codes, size in zip(kept[rows], ranked, sizes, strict=True):
                 candidates[row] = [classes[code] for code in codes[:size]]
-        labels = pd.Series([each[0] if each else None for each in candidates], dtype=object)
-        return pd.DataFrame({"label": labels, "probability": best, "candidates": candidates})
+        return pd.DataFrame(
+            {
+                "label": pd.Series([own[0] if own else None for own in candidates], dtype=object),
+                "probability": best,
+                "candidates": candidates,
+                "group": pd.Series(groups, dtype="Int64").where(groups > 0),
+            }
+        )
+
+    def _survey(self, items: Matrix, together: bool, *, grouping: bool) -> tuple[Floats, Indices]:
+        """Each item's chance of being of a kind with no example, and its group from 1, or 0."""
+        chances, numbers = np.zeros(len(items)), np.zeros(len(items), np.int64)
+        method = self.contender.method
+        is_on = together and isinstance(method, Auto) and method.together
+        if not is_on or len(items) < _FEWEST_SURVEYED or items.shape[1] <= SHORT:
+            return chances, numbers
+        examples, codes = (
+            own[self.is_original] for own in (self.examples.features, self.examples.codes)
+        )
+        mixed = np.random.default_rng(self.seed).permutation(len(items))
+        for rows in map(np.sort, np.array_split(mixed, -(-len(items) // _MOST_SURVEYED))):
+            pile = Neighbourhood.of(np.concatenate([items[rows], examples]), self.seed)
+            found = unfamiliarity(pile, len(rows) + np.arange(len(codes)), codes)
+            chances[rows] = found[: len(rows)]
+            for group in unfamiliar_groups(pile, found) if grouping else ():
+                numbers[rows[group]] = numbers.max() + 1
+        return chances, numbers
 
     @property
     def _fewest_together(self) -> float:
         return float(self.contender.trait("fewest_queries") * len(self.examples.classes))
 
     def _can_be_together(self, count: float, asked: bool) -> bool:
+        if count <= 1 and type(self.contender.method) is Auto:
+            return False
         return bool(
             asked and self.contender.trait("transductive") and count >= self._fewest_together
         )
@@ -246,17 +325,15 @@ class Model:
         together = self._can_be_together(len(items), together)
         return self.calibration(together, items), self.scorer(together).scores(items, "Labelling")
 
-    def _known_rows(self, items: Features, together: bool) -> Indices:
+    def _belongs(self, items: Matrix, together: bool) -> Hits:
         """The odds of belonging move with the batch, so examples are held out within it."""
-        scores, _ = self.scorer(together, open_set=True).held_out(
-            items.features if together else None
-        )
+        scores, _ = self.scorer(together, open_set=True).held_out(items if together else None)
         floor = rejection_floor(known_log_odds(scores))
-        return np.flatnonzero(self.belonging(items, together=together) >= floor)
+        return self.belonging(Features(items), together=together) >= floor
 
     def _warn_of_few(self, classes: Sequence[Any], held_out: int, coverage: float) -> None:
         promise = f"Too few examples to promise {100 * coverage:g}% coverage"
-        sizes = np.bincount(self.examples.codes)
+        sizes = np.bincount(self.examples.codes[self.is_original])
         alone = [classes[code] for code in np.flatnonzero(sizes == 1).tolist()]
         if held_out < (needed := fewest_held_out(coverage)):
             message = (
@@ -268,6 +345,11 @@ class Model:
         else:
             return
         warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _where(is_kept: Hits, items: Matrix) -> tuple[Indices, Matrix]:
+    """Those rows and their values, with no copy if they are all."""
+    return np.flatnonzero(is_kept), items if is_kept.all() else items[is_kept]
 
 
 def _as_base(base: Features, transform: FeatureTransform) -> Base:

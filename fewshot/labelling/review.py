@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from fewshot.labelling.model import Model
 from fewshot.labelling.short_vectors import NEAREST_MEAN
-
-# A label looks wrong if another class is this many times as probable.
-_SUSPECT_ODDS = 5.0
+from fewshot.labelling.suspects import find_suspects
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +17,8 @@ class Review:
     """A row for each class: examples, accuracy, confused_with and suspects."""
     right: int
     judged: int
+    copies: int
+    """Near copies of another example. They are left out with it, and count once."""
     folds: int | None
     """None where each example was left out by itself."""
     by_distance: bool
@@ -27,28 +26,33 @@ class Review:
 
 
 def review(model: Model) -> Review:
-    examples, sizes = model.examples, np.bincount(model.examples.codes)
+    examples, (scores, folds) = model.examples, model.left_out
     classes, names = examples.classes, examples.item_names or range(len(examples.features))
-    (scores, folds), is_judged = model.left_out, sizes[examples.codes] > 1
-    guesses, best = np.where(is_judged, scores.argmax(1), -1), special.softmax(scores, 1).max(1)
-    odds = scores.max(1) - scores[np.arange(len(names)), examples.codes]
+    is_judged = model.is_original & ~np.isnan(scores[:, 0])
+    guesses, suspects = scores.argmax(1), find_suspects(scores, examples.codes, classes)
 
     records = []
     for code, name in enumerate(classes):
-        own = np.flatnonzero(examples.codes == code)
-        wrong = [row for row in own[np.argsort(-odds[own])] if guesses[row] not in (code, -1)]
+        own = guesses[is_judged & (examples.codes == code)]
+        confused = Counter(classes[guess] for guess in own[own != code])
         records.append(
             {
                 "class": name,
-                "examples": len(own),
-                "accuracy": 100 * (1 - len(wrong) / len(own)) if len(own) > 1 else np.nan,
-                "confused_with": dict(Counter(classes[guesses[r]] for r in wrong).most_common()),
+                "examples": int((examples.codes == code).sum()),
+                "accuracy": 100 * (own == code).mean() if len(own) else np.nan,
+                "confused_with": dict(confused.most_common()),
                 "suspects": [
-                    {"item": names[r], "looks_like": classes[guesses[r]], "probability": best[r]}
-                    for r in wrong
-                    if odds[r] > np.log(_SUSPECT_ODDS) and best[r] > 0.5
+                    {"item": names[row], "looks_like": looks_like, "probability": probability}
+                    for row, looks_like, probability in suspects
+                    if examples.codes[row] == code
                 ],
             }
         )
-    right, by_distance = int((guesses == examples.codes).sum()), model.contender == NEAREST_MEAN
-    return Review(pd.DataFrame(records), right, int(is_judged.sum()), folds, by_distance)
+    return Review(
+        pd.DataFrame(records),
+        right=int((is_judged & (guesses == examples.codes)).sum()),
+        judged=int(is_judged.sum()),
+        copies=int((~model.is_original).sum()),
+        folds=folds,
+        by_distance=model.contender == NEAREST_MEAN,
+    )

@@ -1,6 +1,6 @@
 """The scores that a prepared method gives to items, in the light of labelled examples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from fewshot.data.features import Indices, Matrix
 from fewshot.episodes import Classify, Episodes
 from fewshot.feature_transforms import FeatureTransform
 from fewshot.labelling.calibration import spread
+from fewshot.labelling.repeats import folds_of
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats
@@ -28,15 +29,19 @@ class Scorer:
     transform: FeatureTransform
     support: Matrix
     codes: Indices
+    originals: Indices
+    """For each example, the first of its near copies. They are held out together."""
     seed: int
     is_mass: bool = False
     """Such scores grow with a class's examples and shrink with the queries. Both are undone."""
+    prepared: Callable[[Matrix], Floats] | None = None
+    """A quicker way to the same scores, for this very support."""
 
     def scores(self, items: Matrix, doing: str) -> Iterator[tuple[Indices, Floats]]:
         """Block by block, the rows of the items and their scores, as [item, way]."""
         blocks = self._blocks(len(items))
         for rows in track(blocks, doing, len(blocks)):
-            yield rows, self._episode(self.transform(items[rows]))
+            yield rows, (self.prepared or self._episode)(self.transform(items[rows]))
 
     def own_scores(self) -> Floats:
         """Those of the support itself, or of a block of it."""
@@ -58,11 +63,8 @@ class Scorer:
             others = self.transform(among[self._blocks(len(among))[0]])
         sizes = np.bincount(self.codes)
         random = np.random.default_rng(self.seed)
-        order = random.permutation(len(self.codes))
-        order = order[np.argsort(self.codes[order], kind="stable")]
-        order = order[sizes[self.codes[order]] > 1]
-        count = min(count or min(int(sizes.max()), _FOLDS), len(order))
-        for rows in (order[fold::count] for fold in range(count)):
+        count = count or min(int(sizes.max()), _FOLDS)
+        for rows in folds_of(self.codes, self.originals, count, random):
             kept = np.isin(np.arange(len(self.codes)), rows, invert=True)
             rest = replace(self, support=self.support[kept], codes=self.codes[kept])
             if padded:
@@ -75,8 +77,9 @@ class Scorer:
         scores: list[Floats] = []
         truth: list[int] = []
         for rows, each in self.folds(among=among, padded=padded):
-            scores += list(each)
-            truth += list(self.codes[rows])
+            is_first = self.originals[rows] == rows
+            scores += list(each[is_first])
+            truth += list(self.codes[rows[is_first]])
             if len(truth) >= _ENOUGH_HELD_OUT:
                 break
         return np.array(scores) if scores else np.empty((0, 2)), np.array(truth, np.int64)

@@ -15,14 +15,14 @@ from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from fewshot.contenders import Contender
-from fewshot.data.features import Features, Indices
+from fewshot.data.features import Indices, Matrix
 from fewshot.episodes import Classify, Episodes, Scores
+from fewshot.labelling.repeats import SHORT
 from fewshot.methods.auto import Shares
 from fewshot.methods.base import Base, Method
 from gaussianize.samples import Floats
 
 Hits = NDArray[np.bool_]
-_SHORT = 16
 # Up to here a tie goes to the nearest mean, as when no example can be left out.
 _VERY_SHORT = 4
 _SIGNIFICANCE = 0.01
@@ -62,17 +62,17 @@ class NearestMean(Method):
 NEAREST_MEAN = Contender("nearest-mean", NearestMean())
 
 
-def lengths_matter(examples: Features, of_auto: Callable[[], Hits]) -> bool:
+def lengths_matter(examples: Matrix, codes: Indices, of_auto: Callable[[], Hits]) -> bool:
     """Whether the nearest mean is ahead on left-out examples; clearly so, if the vectors are long.
 
     Leaving examples out of `auto` is slow, so for long vectors their directions stand in at first.
     """
-    values = examples.features.astype(float)
-    of_means = _nearest_mean_hits(values, examples.codes)
-    if values.shape[1] <= _SHORT:
+    values = examples.astype(float)
+    of_means = _nearest_mean_hits(values, codes)
+    if values.shape[1] <= SHORT:
         lead = int(of_means.sum()) - int(of_auto().sum())
         return lead > 0 or (lead == 0 and values.shape[1] <= _VERY_SHORT)
-    of_directions = _nearest_mean_hits(normalize(values), examples.codes)
+    of_directions = _nearest_mean_hits(normalize(values), codes)
     return _is_clearly_ahead(of_means, of_directions) and _is_clearly_ahead(of_means, of_auto())
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import torch
 
-from fewshot.backbones.extraction import extract
+from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.extraction import extract_cached
 from fewshot.backbones.loading import load_backbone
 from fewshot.data.feature_files import holds_features, load_features, load_unlabelled
 from fewshot.data.features import Features
 from fewshot.data.images import Images, find_images, find_unlabelled
+from fewshot.data.images.decoding import require_one_readable
 from fewshot.data.images.pixel_ranges import PixelRanges
 from fewshot.data.images.twins import alike_rows, warn_of_two_classes
 from fewshot.labelling.model import Model, require_learnable
@@ -35,8 +37,9 @@ def read_labelled(
     if not holds_features(Path(source)):
         images, backbone = find_images(source, split), backbone or DEFAULT_BACKBONE
         require_learnable(source, images.count, len(images.classes))
-        features = extract(images, load_backbone(backbone, framing), device, ranges)
-        return Source(features, images), lasting(backbone)
+        require_one_readable(images)
+        found = extract_cached(images, load_backbone(backbone, framing), device, ranges)
+        return Source(found.features, images), lasting(backbone)
     features = load_features(source, split)
     recorded = features.provenance
     if (framing or ranges) and (recorded.backbone or not backbone):
@@ -70,7 +73,14 @@ def read_unlabelled(
 ) -> Source:
     if holds_features(source):
         return Source(load_unlabelled(source))
-    images = find_unlabelled(source)
+    images, ranges = find_unlabelled(source), model.examples.provenance.pixel_ranges
+    require_one_readable(images)
+    found = extract_cached(images, backbone_of(model, backbone), device, ranges)
+    return Source(found.features, images)
+
+
+def backbone_of(model: Model, backbone: str | None) -> Backbone:
+    """The one that made the model's examples. `backbone` says where it is, if it has moved."""
     if not (name := backbone or model.backbone):
         raise InputError(
             f"{model.examples.name} was fitted to features that name no backbone, so it cannot "
@@ -84,7 +94,7 @@ def read_unlabelled(
         advice = Remedy("{0} If it is a file, say where it is with {backbone}.", error.remedy)
         raise InputError(error.cause, advice) from None
     model.require_made_alike(name, network.provenance({}))
-    return Source(extract(images, network, device, recorded.pixel_ranges), images)
+    return network
 
 
 def lasting(backbone: str) -> str:

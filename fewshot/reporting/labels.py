@@ -36,12 +36,17 @@ def review_view(review: Review) -> View:
         how = f"{review.folds}-fold" if review.folds else "Leave-one-out"
         share = review.right / review.judged
         remarks.append(f"{how} accuracy: {share:.1%} ({review.right:,} of {review.judged:,}).")
+    if review.copies:
+        remarks.append(
+            f"Near copies of another example: {review.copies:,}. Each is left out with that "
+            "example, and they count as one."
+        )
     if review.by_distance:
         remarks.append(
             "Items go to the nearest class mean, since the lengths of these vectors matter. Their "
             "columns should be in comparable units."
         )
-    if alone := sum(row["examples"] == 1 for row in rows):
+    if alone := int(review.classes["accuracy"].isna().sum()):
         remarks.append(f"No example can be left out of {counted(alone, 'class')} with only one.")
     return View(cells, ["examples", "accuracy"], notes, remarks)
 

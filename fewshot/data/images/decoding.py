@@ -63,7 +63,7 @@ class Reader:
                     ready.append((item, load(item) if is_early else loading.result()))
                 except UNREADABLE as error:
                     skipped += 1
-                    self.skipped[item.name] = _why_unreadable(error)
+                    self.skipped[item.name] = why_unreadable(error)
                     _warn(f"Skipped {item.name}: {self.skipped[item.name]}.")
             if ready:
                 yield ready
@@ -126,11 +126,11 @@ def require_one_readable(images: Images) -> None:
             decode(item.content)
             return
         except UNREADABLE as error:
-            first = first or f" Of {item.name}: {_why_unreadable(error)}."
+            first = first or f" Of {item.name}: {why_unreadable(error)}."
     raise InputError(f"{images.name} has no image that can be read.{first}", "Use JPEG or PNG.")
 
 
-def _why_unreadable(error: BaseException) -> str:
+def why_unreadable(error: BaseException) -> str:
     return " ".join(str(getattr(error, "strerror", "") or error).split()).rstrip(".")
 
 

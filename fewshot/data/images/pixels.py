@@ -47,8 +47,18 @@ def decode(
     except _UnusualTiffError:
         values = _tiff_floats(content)
         return Image.fromarray(eight_bit(values, *range_of(values))).convert("RGB")
-    if is_deep:
-        values = _full_values(content, image)
+    return _in_rgb(image, _full_values(content, image) if is_deep else None, range_of)
+
+
+def as_seen(image: Image.Image, range_of: RangeOf) -> Image.Image:
+    """What `decode` gives, from an image that is open already."""
+    upright = _upright(image)
+    return _in_rgb(upright, np.asarray(upright) if image.mode[0] in "IF" else None, range_of)
+
+
+def _in_rgb(image: Image.Image, values: NDArray[Any] | None, range_of: RangeOf) -> Image.Image:
+    """`values` are those of an image of over 8 bits."""
+    if values is not None:
         black, white = range_of(values)
         # Pillow's own reading of colour is already that of the full 16 bits.
         if values.ndim == 2 or (black, white) != UNRECORDED["integer"]:
@@ -107,7 +117,7 @@ def _opened(content: Any) -> ImageFile.ImageFile:
         raise ValueError("it is not an image in a known format") from None
 
 
-def _upright(file: ImageFile.ImageFile) -> Image.Image:
+def _upright(file: Image.Image) -> Image.Image:
     try:
         return ImageOps.exif_transpose(file)
     except RuntimeError as error:  # As the HEIC and AVIF decoders report some damage.
