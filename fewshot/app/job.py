@@ -121,14 +121,14 @@ class Job:
         with self._saving:
             labels, name = self._store.labels, _class_name(new)
             answers = {photo: name for photo, label in labels.items() if label == old}
-            if not answers:
+            if not (old and answers):
                 raise InputError(f"There is no class “{old}” any more.")
             if name == old:
                 return
             others = [photo for photo, label in labels.items() if label == name]
             if not may_merge and any(photo in self._ready().row_of for photo in others):
                 raise InputError(f"There is a class “{name}” already.", "Merge the two instead.")
-            if others or old == NONE_OF_THESE:
+            if others:
                 self._record("merge", f"“{old}” merged into “{name}”", answers)
             else:
                 self._record("rename", f"“{old}” renamed “{name}”", answers)

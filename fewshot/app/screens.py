@@ -55,7 +55,7 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             card["looksLike"] = looks_like
     return {
         "overview": _overview(standing) | {"groups": len(groups), "suspects": len(suspects)},
-        "screen": {"cards": cards, "size": size, "total": total, "page": page, "pages": pages},
+        "screen": {"cards": cards, "total": total, "page": page, "pages": pages},
         "draw": standing.draw,
     }
 

@@ -50,7 +50,7 @@ def estimate(checks: Collection[Check], population: int) -> Estimate | None:
     return Estimate(right, checked, *interval(right, checked, population))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def interval(right: int, checked: int, population: int) -> tuple[float, float]:
     """Clopper and Pearson's exact construction, for a sample drawn without replacement.
 

@@ -100,7 +100,7 @@ def test_from_no_labels_to_sorted_folders_by_keyboard(tab, serve, pile, command)
     assert len(served.labels()) > given
 
     tab.press("]", "]", "]")
-    expect(tab["#title"]).to_have_text("Spot check")
+    expect(tab["#title"]).to_contain_text("Spot check")
     tab.press("Shift+Enter")
     expect(tab["#accuracy"]).to_contain_text(re.compile(r"\d.100%\s+12 of 12"))
 

@@ -9,6 +9,7 @@ import { chance, className } from "./words.js";
 
 const CAPTION_PIXELS = 48;
 const LEAST_CARD_PIXELS = 112;
+const LEAST_PLACES = 12;
 const grid = byId("grid");
 let dragStart = null;
 
@@ -17,7 +18,7 @@ export let columns = 4;
 /** A screen is confirmed whole, so all of it should be in sight, as large as it can be. */
 function layOut() {
   const { clientWidth: width, clientHeight: height } = byId("stage");
-  const { size } = state.screen;
+  const size = Math.max(state.screen.cards.length, LEAST_PLACES);
   const side = (count) => Math.min(width / count, 1.2 * (height / Math.ceil(size / count) - CAPTION_PIXELS));
   const choices = [2, 3, 4, 6, 8].filter((count) => count === 2 || width / count >= LEAST_CARD_PIXELS);
   columns = choices.reduce((best, count) => (side(count) > side(best) ? count : best));

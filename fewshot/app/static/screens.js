@@ -20,6 +20,7 @@ export function open(wanted, keep = []) {
 
 export function openView(view, name = "") {
   skipped = [];
+  state.toast = { text: "", isError: false };
   state.isEnlarged = false;
   open({ view, name });
 }

@@ -18,7 +18,7 @@ function accuracyWords({ estimate, photos, given, canCheck }) {
     return [`Accuracy on ${rest}`, "Not measured", advice];
   }
   if (estimate.current) {
-    const basis = `${estimate.right} of ${estimate.checked} spot checks were right. 95% interval.`;
+    const basis = `${estimate.right} of ${estimate.checked} spot checks were right. This is a 95% interval.`;
     return [`Accuracy on ${rest}`, range(estimate), basis];
   }
   const when = estimate.changesSince ? `${counted(estimate.changesSince, "label")} ago` : "for earlier guesses";

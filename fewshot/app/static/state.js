@@ -4,7 +4,7 @@ export const state = {
   status: null,
   overview: null,
   wanted: { view: "suggested", name: "", page: 0 },
-  screen: { cards: [], size: 12, total: 0, page: 0, pages: 0 },
+  screen: { cards: [], total: 0, page: 0, pages: 0 },
   /** Identifies the guesses that are on show. */
   draw: null,
   cursor: 0,

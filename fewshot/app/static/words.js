@@ -40,7 +40,9 @@ export function heading({ wanted, overview, screen }) {
     case "suspects":
       return ["Worth a second look", "These look like another class. Your label stands unless you change it."];
     case "checks":
-      return ["Spot check", "Drawn at random. Look at each one, correct the wrong guesses, then confirm."];
+      return overview.estimate?.current
+        ? [`Spot check: ${range(overview.estimate)} right`, "Export if that is enough. More checks narrow the range, and more labels raise it."]
+        : ["Spot check", "Drawn at random. Look at each one, correct the wrong guesses, then confirm."];
     case "guessed":
       return [className(wanted.name), "Guesses, with the least sure first."];
     case "given":
