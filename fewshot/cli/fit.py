@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from gaussianize.plumbing.commands import Format, show, tell
-from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_writable
 
 
@@ -13,6 +13,7 @@ def fit(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
+    labels: Path | None = None,
     backbone: str | None = None,
     base: Path | None = None,
     split: str | None = None,
@@ -29,9 +30,11 @@ def fit(
     ----------
     labelled
         A folder with a folder of photos for each class, a CSV file of paths and labels, or a
-        feature file. One example is enough.
+        feature file. One example is enough. With --labels, the pile that they are labels of.
     output
         The model file to write.
+    labels
+        The labels of some of the pile, as for `fewshot suggest`.
     backbone
         As for `fewshot extract`. By default facebook/dinov2-small, a download of 88 MB.
     base
@@ -52,21 +55,30 @@ def fit(
     from fewshot.devices import resolve_device
     from fewshot.labelling.model import Model
     from fewshot.labelling.model_files import write_model
+    from fewshot.labelling.piles import read_pile
     from fewshot.labelling.review import review
     from fewshot.labelling.sources import read_labelled
     from fewshot.reporting.labels import review_view
 
-    refuse_overwriting(output, Path(labelled), base, Path(backbone) if backbone else None)
+    refuse_overwriting(output, Path(labelled), labels, base, Path(backbone) if backbone else None)
     require_writable(output)
     others = load_features(base, "base") if base else None
     ranges, where = parse_ranges(pixel_range), resolve_device(device)
-    (examples, images), source = read_labelled(labelled, split, backbone, framing, ranges, where)
-    if images:
-        refuse_overwriting(output, *map(Path, examples.item_names or ()))
+    if labels and split:
+        raise InputError("A pile has no splits.", "Leave out --split or --labels.")
+    if labels:
+        pile = read_pile(Path(labelled), labels, backbone, framing, ranges, where, to_fit=True)
+        examples, source = pile.examples(pile.labelled), pile.backbone
+        photos = pile.paths if pile.digests else []
+    else:
+        found, source = read_labelled(labelled, split, backbone, framing, ranges, where)
+        examples = found.features
+        photos = [*map(Path, examples.item_names or ())] if found.images else []
+    refuse_overwriting(output, *photos)
     model = Model.fit(examples, others, backbone=source)
     reviewed = review(model)
     write_model(model, output)
     show(reviewed.classes, review_view(reviewed), format)
     sizes = counted(len(examples.features), "example"), counted(len(reviewed.classes), "class")
-    scaled = scaling_text(examples.provenance.pixel_ranges) if images else ""
+    scaled = scaling_text(examples.provenance.pixel_ranges) if photos else ""
     tell(f"Wrote {output}: {sizes[0]} in {sizes[1]}.{scaled}")

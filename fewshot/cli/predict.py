@@ -19,6 +19,7 @@ def predict(
     shares: Literal["unknown", "even", "like-examples"] = "unknown",
     backbone: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    copy_to: Path | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     format: Format | None = None,
 ) -> None:
@@ -45,29 +46,42 @@ def predict(
         Where the model's backbone is now, if it is a file that has moved.
     output
         A .csv file of the labels, or an .html contact sheet.
+    copy_to
+        A folder to copy the photos to, in a folder for each label. Nothing in it is overwritten.
     device
         Where to run the backbone.
     format
-        How to print the labels. By default a table, or nothing if there is -o.
+        How to print the labels. By default a table, or nothing if there is -o or --copy-to.
     """
     from fewshot.devices import resolve_device
     from fewshot.labelling.calibration import require_coverage
     from fewshot.labelling.model_files import read_model
-    from fewshot.labelling.sources import read_unlabelled
-    from fewshot.reporting.labels import labels_view, require_label_file, write_labels
+    from fewshot.labelling.sorting import copy_sorted, require_destination
+    from fewshot.labelling.sources import read_unlabelled, require_photo_files
+    from fewshot.reporting.labels import copied_text, labels_view, require_label_file, write_labels
 
     require_coverage(coverage)
     if output:
         require_label_file(output)
         refuse_overwriting(output, model, unlabelled)
         require_writable(output)
+    if copy_to:
+        require_photo_files(unlabelled)
+        require_destination(copy_to, unlabelled)
     fitted = read_model(model).knowing(shares)
     items, images = read_unlabelled(unlabelled, fitted, backbone, resolve_device(device))
     table = fitted.label(items, coverage=coverage, reject=reject, together=not independent)
     table.insert(0, "item", items.item_names or range(len(table)))
-    if format or not output:
-        show(table, labels_view(table), format or "table")
+    view = labels_view(table)
+    if format or not (output or copy_to):
+        show(table, view, format or "table")
+    else:
+        for remark in view.remarks:
+            tell(remark)
     if output:
         write_labels(output, table, images, coverage)
         rejected = f", {table['label'].isna().sum():,} of them rejected" * reject
         tell(f"Wrote {output}: {counted(len(table), 'item')}{rejected}.")
+    if copy_to:
+        photos = [*zip(map(Path, table["item"]), table["label"], strict=True)]
+        tell(copied_text(copy_sorted(photos, copy_to), copy_to))

@@ -1,26 +1,80 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
-from gaussianize.plumbing.commands import Format
+from gaussianize.plumbing.commands import Format, Seed, show, tell
+from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.files import require_writable
 
 
 def suggest(
     pile: Path,
     /,
     *,
-    count: Annotated[int, Parameter(alias="-n")] = 20,
+    count: Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=1))] = 20,
     labels: Path | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
     backbone: str | None = None,
+    framing: str | None = None,
+    pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    seed: Seed = 0,
     device: Literal["auto", "cpu", "cuda"] = "auto",
-    format: Format = "table",
+    format: Format | None = None,
 ) -> None:
-    """Choose the photos that are most worth labelling next."""
+    """Choose the photos that are most worth labelling next. Your files are only read.
+
+    Example: fewshot suggest unsorted --labels round-1.csv -n 20 -o round-2.csv
+
+    Parameters
+    ----------
+    pile
+        A folder of photos at any depth, a CSV file of their paths, or a feature file. Any labels
+        in it are ignored.
+    count
+        How many to choose.
+    labels
+        Your labels so far: a CSV file of items and labels, or a folder of class folders.
+    output
+        A new .csv file with the suggestions, for you to fill in, and then your labels so far.
+    backbone
+        As for `fewshot extract`. By default facebook/dinov2-small, a download of 88 MB.
+    framing
+        As for `fewshot extract`.
+    pixel_range
+        As for `fewshot extract`.
+    seed
+        Decides the sample that stands for a pile of over 2,000 items.
+    device
+        Where to run the backbone.
+    format
+        How to print the suggestions. By default a table, or nothing if there is -o.
+    """
+    from fewshot.data.images.pixel_ranges import parse_ranges
     from fewshot.devices import resolve_device
     from fewshot.labelling.guide import Guide
-    from fewshot.labelling.piles import embed_pile, list_pile
+    from fewshot.labelling.piles import read_pile
+    from fewshot.reporting.labels import (
+        require_new_sheet,
+        suggestions_table,
+        suggestions_view,
+        write_sheet,
+    )
 
-    found = embed_pile(list_pile(pile, labels), backbone, resolve_device(device))
-    for row, reason in Guide(found.features.features).advise(found.labelled).suggestions(count):
-        print(found.paths[row], reason)
+    if output:
+        require_new_sheet(output)
+        require_writable(output)
+    ranges, where = parse_ranges(pixel_range), resolve_device(device)
+    found = read_pile(pile, labels, backbone, framing, ranges, where)
+    advice = Guide(found.features.features, seed).advise(found.labelled)
+    table = suggestions_table(found, advice, count)
+    if found.digests:
+        cached = len({*found.digests}) - found.embedded
+        tell(f"Embedded {counted(found.embedded, 'photo')}, and took {cached:,} from the cache.")
+    if format or not output:
+        show(table, suggestions_view(table), format or "table")
+    if output:
+        write_sheet(output, table, found)
+        tell(f"Wrote {output}: {len(table):,} to label, and {len(found.labelled):,} labelled.")
+    elif table.empty:
+        tell("Every item has a label.")

@@ -82,14 +82,17 @@ class Calibration:
     def probabilities(self, scores: Floats) -> Floats:
         return np.asarray(special.softmax(self.scale * scores, 1))
 
-    def candidates(self, probabilities: Floats, coverage: float) -> NDArray[np.bool_]:
+    def candidates(
+        self, probabilities: Floats, stated: Floats, coverage: float
+    ) -> NDArray[np.bool_]:
         """The classes above one threshold (Sadinle, Lei and Wasserman 2019), and always the best.
 
-        With too few held-out examples, it is the best classes whose probabilities reach `coverage`.
+        With too few held-out examples, it is the best classes whose `stated` probabilities, which
+        allow for kinds with no example, reach `coverage`.
         """
         floor: Floats | float | None = conformal_floor(self.of_truth, coverage)
         if floor is None:
-            descending = -np.sort(-probabilities, 1)
+            probabilities, descending = stated, -np.sort(-stated, 1)
             last = (descending.cumsum(1)[:, :-1] < coverage).sum(1, keepdims=True)
             floor = np.take_along_axis(descending, last, 1)
         return np.asarray(probabilities >= np.minimum(floor, probabilities.max(1, keepdims=True)))

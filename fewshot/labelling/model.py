@@ -267,8 +267,9 @@ class Model:
         best = np.where(known >= 0, 1, np.nan)
         for rows, scores in blocks:
             probabilities = calibration.probabilities(scores)
-            best[kept[rows]] = discounted(probabilities, unfamiliar[rows]).max(1)
-            sizes = calibration.candidates(probabilities, coverage).sum(1)
+            stated = discounted(probabilities, unfamiliar[rows])
+            best[kept[rows]] = stated.max(1)
+            sizes = calibration.candidates(probabilities, stated, coverage).sum(1)
             ranked = np.argsort(-probabilities, 1, kind="stable")
             for row, codes, size in zip(kept[rows], ranked, sizes, strict=True):
                 candidates[row] = [classes[code] for code in codes[:size]]

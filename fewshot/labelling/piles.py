@@ -1,11 +1,12 @@
-"""A pile of photos, some of which may have labels, as features."""
+"""A pile of photos or rows, some of which may have labels, as features."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,14 +14,20 @@ import torch
 from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.extraction import extract_cached
 from fewshot.backbones.loading import load_backbone
+from fewshot.data.feature_files import holds_features, load_unlabelled
 from fewshot.data.features import Features
-from fewshot.data.images import Images, find_images, find_unlabelled
+from fewshot.data.images import Images, Item, find_images, find_unlabelled
 from fewshot.data.images.decoding import require_one_readable
+from fewshot.data.images.listing import NoLabelsError
+from fewshot.data.images.lists import CSV_SUFFIXES, listed_labels, read_csv_list
 from fewshot.data.images.pixel_ranges import PixelRanges
-from fewshot.labelling.model import Model
-from fewshot.labelling.sources import DEFAULT_BACKBONE, lasting
-from gaussianize.plumbing.errors import InputError
+from fewshot.data.spellings import warn_of_spellings
+from fewshot.labelling.model import Model, require_learnable
+from fewshot.labelling.sources import DEFAULT_BACKBONE, lasting, settle_backbone
+from gaussianize.plumbing.errors import DataWarning, InputError, counted
 from gaussianize.plumbing.progress import Advance, watcher
+
+_Place = TypeVar("_Place", str, int)
 
 
 class Listing(NamedTuple):
@@ -39,7 +46,7 @@ class Pile:
     labelled: dict[int, str]
     """A copy of a labelled photo has its label too."""
     digests: list[str]
-    """The SHA-256 of each row's file."""
+    """The SHA-256 of each row's file. A feature file has none."""
     unreadable: dict[str, str]
     """The reason, by path."""
     embedded: int
@@ -74,6 +81,31 @@ class Pile:
         return Model.fit(self.examples(labelled), backbone=self.backbone)
 
 
+def read_pile(
+    source: Path,
+    labels: Path | None,
+    backbone: str | None,
+    framing: str | None,
+    ranges: PixelRanges,
+    device: torch.device,
+    *,
+    to_fit: bool = False,
+) -> Pile:
+    """Photos or a feature file. If it is `to_fit`, too few labels are refused before embedding."""
+    if not holds_features(source):
+        listing = list_pile(source, labels)
+        if to_fit:
+            given = [label for label in listing.images.labels if label]
+            require_learnable(str(labels), len(given), len({*given}))
+        return embed_pile(listing, backbone, device, framing=framing, ranges=ranges)
+    features = load_unlabelled(source)
+    labelled = _labelled_rows(labels, features) if labels else {}
+    if to_fit:
+        require_learnable(str(labels), len(labelled), len({*labelled.values()}))
+    name = settle_backbone(features, backbone, framing, ranges)
+    return Pile(features, len(features.features), labelled, [], {}, 0, name)
+
+
 def list_pile(source: Path, labels: Path | None = None) -> Listing:
     """`labels` is a folder of class folders, or a CSV file. No backbone is loaded."""
     pile = find_unlabelled(source)
@@ -82,11 +114,60 @@ def list_pile(source: Path, labels: Path | None = None) -> Listing:
         return Listing(pile, frozenset())
     items = {os.path.realpath(item.name): item for item in pile.items()}
     inside = len(items)
-    for item in find_images(str(labels)).items():
-        place = os.path.realpath(item.name)
-        items[place] = items.get(place, item)._replace(label=item.label)
+    given = [(os.path.realpath(item.name), item) for item in _labelled_photos(labels, source)]
+    items |= {place: item for place, item in given if place not in items}
+    for place, label in _latest(labels, ((at, item.label or "") for at, item in given)).items():
+        items[place] = items[place]._replace(label=label)
     listed = list(items.values())
     return Listing(Images.of(pile.name, listed), frozenset(item.name for item in listed[inside:]))
+
+
+def _labelled_photos(labels: Path, pile: Path) -> list[Item]:
+    if not (labels.is_file() and labels.suffix.lower() in CSV_SUFFIXES):
+        return [*find_images(str(labels)).items()]
+    with suppress(NoLabelsError):
+        images = read_csv_list(labels, pile=pile if pile.is_dir() else None)
+        warn_of_spellings(labels, images.classes)
+        return [*images.items()]
+    return []
+
+
+def _labelled_rows(labels: Path, pile: Features) -> dict[int, str]:
+    """Items go by the names that `suggest` gives them: their own, or else their rows."""
+    names = pile.item_names or map(str, range(len(pile.features)))
+    row_of = {name: row for row, name in enumerate(names)}
+
+    def is_name(cell: str) -> bool:
+        return cell in row_of or (cell.isdecimal() and not pile.item_names)
+
+    try:
+        listed = listed_labels(labels, is_name, noun=f"item of {pile.name}")
+    except NoLabelsError:
+        return {}
+    if strangers := [name for name, _ in listed if name not in row_of]:
+        raise InputError(
+            f"{labels} labels {strangers[0]!r}, which is no item of {pile.name}.",
+            f"Its items go from {next(iter(row_of))!r} to {next(reversed(row_of))!r}.",
+        )
+    warn_of_spellings(labels, sorted({label for _, label in listed}))
+    return _latest(labels, ((row_of[name], label) for name, label in listed))
+
+
+def _latest(source: Path, answers: Iterable[tuple[_Place, str]]) -> dict[_Place, str]:
+    """A correction may be added below the label that it corrects."""
+    latest: dict[_Place, str] = {}
+    changed = {}
+    for place, label in answers:
+        if latest.get(place, label) != label:
+            changed[place] = f"{place} ({latest[place]}, then {label})"
+        latest[place] = label
+    if changed:
+        cause = (
+            f"{source} gives two labels to {counted(len(changed), 'item')}, such as "
+            f"{next(iter(changed.values()))}. The later one counts."
+        )
+        warnings.warn(cause, DataWarning, stacklevel=2)
+    return latest
 
 
 def embed_pile(

@@ -60,7 +60,7 @@ def copy_sorted(photos: Sequence[tuple[Path, str | None]], folder: Path) -> Copi
     names = folder_names({label for _, label in photos if label is not None})
     earlier: dict[str, list[Path]] = {}
     for path in folder.glob("*/*"):
-        earlier.setdefault(path.name, []).append(path)
+        earlier.setdefault(_unnumbered(path), []).append(path)
     new, placed = 0, set()
     for photo, label in track(photos, "Copying photos", len(photos)):
         target = _place(photo, folder / (UNLABELLED if label is None else names[label]))
@@ -74,7 +74,7 @@ def copy_sorted(photos: Sequence[tuple[Path, str | None]], folder: Path) -> Copi
     elsewhere = {
         path
         for photo, _ in photos
-        for path in earlier.get(photo.name, ())
+        for path in earlier.get(_unnumbered(photo), ())
         if path not in placed and _is_copy(path, photo)
     }
     return Copied(new, len(photos) - new, sorted(elsewhere))
@@ -85,6 +85,10 @@ def _place(photo: Path, folder: Path) -> Path:
     numbered = (f"{photo.stem} ({n}){photo.suffix}" if n > 1 else photo.name for n in count(1))
     targets = (folder / name for name in numbered)
     return next(path for path in targets if not os.path.lexists(path) or _is_copy(path, photo))
+
+
+def _unnumbered(path: Path) -> str:
+    return re.sub(r"( \(\d+\))+$", "", path.stem) + path.suffix
 
 
 def _is_copy(path: Path, photo: Path) -> bool:

@@ -13,6 +13,7 @@ from fewshot.data.features import Features
 from fewshot.data.images import Images, find_images, find_unlabelled
 from fewshot.data.images.decoding import require_one_readable
 from fewshot.data.images.pixel_ranges import PixelRanges
+from fewshot.data.images.shards import is_shard
 from fewshot.data.images.twins import alike_rows, warn_of_two_classes
 from fewshot.labelling.model import Model, require_learnable
 from gaussianize.plumbing.errors import InputError, Remedy
@@ -41,7 +42,16 @@ def read_labelled(
         found = extract_cached(images, load_backbone(backbone, framing), device, ranges)
         return Source(found.features, images), lasting(backbone)
     features = load_features(source, split)
-    recorded = features.provenance
+    name = settle_backbone(features, backbone, framing, ranges)
+    _warn_of_repeats(features)
+    return Source(features), name
+
+
+def settle_backbone(
+    features: Features, backbone: str | None, framing: str | None, ranges: PixelRanges
+) -> str:
+    """What to load for photos. Features that record no backbone are taken to be of this one."""
+    source, recorded = features.name, features.provenance
     if (framing or ranges) and (recorded.backbone or not backbone):
         raise InputError(
             f"{source} holds features, whose images were framed and scaled already.",
@@ -56,8 +66,7 @@ def read_labelled(
             )
         if not recorded.backbone:
             features.provenance = network.provenance(ranges)
-    _warn_of_repeats(features)
-    return Source(features), lasting(backbone or recorded.backbone)
+    return lasting(backbone or recorded.backbone)
 
 
 def _warn_of_repeats(examples: Features) -> None:
@@ -77,6 +86,14 @@ def read_unlabelled(
     require_one_readable(images)
     found = extract_cached(images, backbone_of(model, backbone), device, ranges)
     return Source(found.features, images)
+
+
+def require_photo_files(source: Path) -> None:
+    if holds_features(source) or is_shard(source):
+        raise InputError(
+            f"{source} holds no photo files to copy.",
+            Remedy("Give their folder, or leave {copy_to} out."),
+        )
 
 
 def backbone_of(model: Model, backbone: str | None) -> Backbone:

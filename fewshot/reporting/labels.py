@@ -1,15 +1,52 @@
-"""What `fewshot fit` and `fewshot predict` print and write."""
+"""What `fewshot suggest`, `fewshot fit` and `fewshot predict` print and write."""
 
 from pathlib import Path
 
 import pandas as pd
 
 from fewshot.data.images import Images
+from fewshot.labelling.guide import Advice
+from fewshot.labelling.piles import Pile
 from fewshot.labelling.review import Review
+from fewshot.labelling.sorting import Copied
 from fewshot.reporting.contact_sheet import contact_sheet
 from gaussianize.plumbing.errors import InputError, counted, some_of
 from gaussianize.plumbing.files import write_text
-from gaussianize.plumbing.printing import View, cell_text, csv_text
+from gaussianize.plumbing.printing import View, cell_text, csv_text, printable
+
+
+def suggestions_table(pile: Pile, advice: Advice, count: int) -> pd.DataFrame:
+    """`label` is blank, for the user to fill. It is no guess, which would pass for an answer."""
+    names = pile.features.item_names or range(pile.inside)
+    records = [
+        (names[row], None, advice.label(row), advice.probability[row], reason)
+        for row, reason in advice.suggestions(count)
+    ]
+    table = pd.DataFrame(records, columns=["item", "label", "guess", "probability", "reason"])
+    return table.assign(probability=table["probability"].where(table["guess"].notna()))
+
+
+def suggestions_view(table: pd.DataFrame) -> View:
+    cells = {"item": [str(item) for item in table["item"]]}
+    if table["guess"].notna().any():
+        cells["guess"] = list(table["guess"].fillna(""))
+        cells["probability"] = [cell_text(value, ".2f") for value in table["probability"]]
+    return View(cells | {"reason": list(table["reason"])}, ["probability"], [])
+
+
+def require_new_sheet(path: Path) -> None:
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot write suggestions to {path}.", "End its name in .csv.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your labels.", "Choose a new name.")
+
+
+def write_sheet(path: Path, table: pd.DataFrame, pile: Pile) -> None:
+    """The suggestions and then the labels so far, so that one file serves for the next round."""
+    names = pile.features.item_names or range(pile.inside)
+    given = [{"item": names[row], "label": label} for row, label in pile.labelled.items()]
+    rows = [*table.round(2).to_dict("records"), *given]
+    write_text(path, csv_text(pd.DataFrame(rows, columns=table.columns)) + "\n")
 
 
 def review_view(review: Review) -> View:
@@ -58,7 +95,27 @@ def labels_view(table: pd.DataFrame) -> View:
         "probability": [cell_text(value, ".2f") for value in table["probability"]],
         "candidates": ["; ".join(each) for each in table["candidates"]],
     }
-    return View(cells, ["probability"], [])
+    if not (groups := table["group"].nunique()):
+        return View(cells, ["probability"], [])
+    cells["group"] = [cell_text(number) for number in table["group"]]
+    remark = (
+        f"Of a kind with no example? {counted(int(table['group'].count()), 'item')}, in "
+        f"{counted(groups, 'group')}. Label one of each group, and fit again."
+    )
+    return View(cells, ["probability", "group"], [], [remark])
+
+
+def copied_text(copied: Copied, folder: Path) -> str:
+    text = f"Copied {counted(copied.new, 'photo')} to {folder}."
+    if copied.present:
+        text += f" It held {copied.present:,} already."
+    if copied.elsewhere:
+        text += (
+            f" It also has earlier copies of {len(copied.elsewhere):,} under another label, such "
+            f"as {copied.elsewhere[0]}. Nothing is deleted, so copy to a new folder to be rid of "
+            "those."
+        )
+    return printable(text)
 
 
 def require_label_file(path: Path) -> None:

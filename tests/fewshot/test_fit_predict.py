@@ -60,13 +60,16 @@ def test_names_stay_text_in_a_csv_file(fewshot):
 
 @pytest.mark.usefixtures("photos")
 def test_the_contact_sheet_in_a_browser(fewshot, page, tmp_path, monkeypatch):
-    monkeypatch.setattr(contact_sheet, "_MOST_SHOWN", 3)
+    save_picture(tmp_path / "new/blend.png", picture(0, 0) // 2 + picture(1, 0) // 2)
+    monkeypatch.setattr(contact_sheet, "_MOST_SHOWN", 4)
+    monkeypatch.setattr(contact_sheet, "_SURE", 0.95)
     records = fewshot("predict", "m", "new", "-o", "sheet.html", "--format", "json").records
     page.goto((tmp_path / "sheet.html").as_uri())
-    assert page.locator("h2").all_inner_texts() == sorted(ODD_NAMES)
-    assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth)") == [160] * 3
-    least_sure = pd.DataFrame(records).sort_values("probability").groupby("label")["item"].first()
-    assert page.locator("figure .aside").all_inner_texts() == list(least_sure)
+    assert page.locator("h2").all_inner_texts() == ["Doubtful 1", "By label", *sorted(ODD_NAMES)]
+    assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth)") == [160] * 4
+    sure = pd.DataFrame(records).query("item != 'new/blend.png'").sort_values("probability")
+    least_sure = sure.groupby("label")["item"].first()
+    assert page.locator("figure .aside").all_inner_texts() == ["new/blend.png", *least_sure]
     assert page.get_by_text("1 more").count() == 3
 
 

@@ -76,8 +76,13 @@ def test_a_model(shell):
 
 @pytest.mark.parametrize(("form", "flag"), [("together", ""), ("alone", "--independent")])
 def test_a_model_with_its_calibration(shell, form, flag):
-    """`auto` may be refitted, so the labels need only be as good."""
-    shell(f"{READERS['calibrated.model']} {flag} -o now.csv")
+    """`auto` may be refitted, so the labels need only be as good.
+
+    The items are the model's own examples. At twice the length they are new, but `auto` sees no
+    difference.
+    """
+    np.savez("longer.npz", features=2 * load_features("novel.npz").features)
+    shell(f"fewshot predict calibrated.model longer.npz {flag} -o now.csv")
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"calibrated-{form}.csv")
     truth = load_features("novel.npz").labels
     assert (now["label"] == truth).mean() > (then["label"] == truth).mean() - 0.03

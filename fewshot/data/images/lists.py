@@ -4,11 +4,11 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path, PureWindowsPath
 
-from fewshot.data.images.listing import Images, Item
+from fewshot.data.images.listing import Images, Item, NoLabelsError
 from fewshot.data.spellings import as_it_looks, warn_of_merged
 from gaussianize.plumbing.errors import DataWarning, InputError, counted
 from gaussianize.tables.delimited import text_rows
@@ -18,6 +18,7 @@ _IMAGE_NAME = re.compile(
     r".+\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[gp]m|avif|jp2|hei[cf]|hif)", re.I
 )
 _LABEL_NAME = re.compile(r"labels?|class([ _]?name)?|category", re.I)
+_ITEM_NAME = re.compile(r"item|row", re.I)
 _NUMBER = re.compile(r"[-+]?(\d+|(?P<fraction>\d*[.,]\d+))(e[-+]?\d+)?", re.I)
 # `predict` puts this mark before text that a spreadsheet would take for a formula.
 _TEXT_MARK = re.compile(r"^'(?=[-=+@])")
@@ -51,13 +52,23 @@ def lists_images(path: Path) -> bool:
     return max(map(len, numbers)) < 2 or _paths(path, names) is not None
 
 
-def read_csv_list(path: Path, labelled: bool = True) -> Images:
-    rows = list(_rows(path))
-    first = next((at for at, row in enumerate(rows) if any(map(_IMAGE_NAME.fullmatch, row))), None)
+def read_csv_list(path: Path, labelled: bool = True, pile: Path | None = None) -> Images:
+    """The paths may also start from the folder `pile`."""
+    return _located(path, listed_labels(path, _IMAGE_NAME.fullmatch, labelled), pile)
+
+
+def listed_labels(
+    path: Path, is_name: Callable[[str], object], labelled: bool = True, noun: str = "image"
+) -> list[tuple[str, str]]:
+    """Each row's name and label. The table starts at the first row that holds a name."""
+    rows, advice = list(_rows(path)), "Write each row as filename,label."
+    first = next((at for at, row in enumerate(rows) if any(map(is_name, row))), None)
     if first is None:
-        raise InputError(f"{path} names no image.", "Write each row as filename,label.")
-    name_at = next(at for at, cell in enumerate(rows[first]) if _IMAGE_NAME.fullmatch(cell))
+        filled = [row for row in rows if any(row)]
+        is_blank = not filled or any(map(_LABEL_NAME.fullmatch, filled[-1]))
+        raise (NoLabelsError if is_blank else InputError)(f"{path} names no {noun}.", advice)
     header = next((row for row in reversed(rows[:first]) if any(row)), [])
+    name_at = _name_column(path, header, rows[first], is_name)
     body = {n: row for n, row in enumerate(rows[first:], first + 1) if any(row) and row != header}
     label_at = _label_column(path, header, [*body.values()], name_at) if labelled else name_at
     width = max(len(header), len(rows[first]), label_at + 1)
@@ -72,20 +83,35 @@ def read_csv_list(path: Path, labelled: bool = True) -> Images:
             listed.append((name, label if labelled else ""))
         else:
             bare.append(number)
+    if not listed:
+        raise NoLabelsError(f"{path} has no labelled {noun}.", advice)
     if bare:
         message = (
             f"{path}: left out {len(bare):,} of {counted(len(body), 'row')} for having no label, "
             f"such as row {bare[0]}."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
-    if not listed:
-        raise InputError(f"{path} has no labelled image.", "Write each row as filename,label.")
     warn_of_merged(path, (label for _, label in listed))
-    return _located(path, [(name, as_it_looks(label)) for name, label in listed])
+    return [(name, as_it_looks(label)) for name, label in listed]
 
 
 def _rows(path: Path) -> Iterator[list[str]]:
     return ([_TEXT_MARK.sub("", cell.strip()) for cell in row] for row in text_rows(path))
+
+
+def _name_column(
+    path: Path, header: list[str], first: list[str], is_name: Callable[[str], object]
+) -> int:
+    """Where names are row numbers, an index or the labels may look like them too."""
+    found = [at for at, cell in enumerate(first) if is_name(cell)]
+    if not first[found[0]].isdecimal():
+        return found[0]
+    titles = dict(enumerate(header))
+    headed = [at for at in found if _ITEM_NAME.fullmatch(titles.get(at, ""))]
+    others = headed or [at for at in found if not _LABEL_NAME.fullmatch(titles.get(at, ""))]
+    if len(others) != 1:
+        raise InputError(f"{path} has no single column of rows.", "Head it with item,label.")
+    return others[0]
 
 
 def _label_column(path: Path, header: list[str], rows: list[list[str]], name_at: int) -> int:
@@ -112,13 +138,15 @@ def read_json_list(path: Path) -> Images:
     return _located(path, listed)
 
 
-def _located(path: Path, listed: Sequence[tuple[str, str]]) -> Images:
+def _located(path: Path, listed: Sequence[tuple[str, str]], pile: Path | None = None) -> Images:
     here = path.resolve().parent
-    if (paths := _paths(path, [name for name, _ in listed])) is None:
+    if (paths := _paths(path, [name for name, _ in listed], pile)) is None:
         example = f", such as {listed[0][0]!r}" if listed else ""
         raise InputError(
             f"Cannot find the images in {path}{example}.",
-            f"Write their paths from {here}, or put them in {here / 'images'}.",
+            f"Write their paths from {pile}."
+            if pile
+            else f"Write their paths from {here}, or put them in {here / 'images'}.",
         )
     items = {(at, label): None for at, (_, label) in zip(paths, listed, strict=True)}
     if repeats := len(listed) - len(items):
@@ -127,10 +155,11 @@ def _located(path: Path, listed: Sequence[tuple[str, str]]) -> Images:
     return Images.of(f"{here.name}/{path.name}", [Item(str(at), label, at) for at, label in items])
 
 
-def _paths(path: Path, names: Sequence[str]) -> list[Path] | None:
+def _paths(path: Path, names: Sequence[str], pile: Path | None = None) -> list[Path] | None:
     """Paths may come from another computer, so find how much of their ends holds on this one."""
     here = path.resolve().parent
     folders = [here / "images", here, here.parent / "images", here.parent, Path()]
+    folders[:0] = [pile] if pile else []
     # Windows paths split at either kind of slash.
     parts = [PureWindowsPath(os.path.expanduser(name)).parts for name in names]  # noqa: PTH111
 

@@ -1,0 +1,208 @@
+"""A whole job at the command line: suggest, fit --labels, predict --copy-to and load_model."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from fewshot import load_features, load_model, suggest
+from fewshot.backbones import cache, extraction
+from fewshot.labelling.sorting import copy_sorted, folder_names
+from gaussianize import InputError
+from tests.fewshot.photos import picture, save_picture
+from tests.fewshot.synthetic import make_features
+
+NAMES = ["=1+1", "../up", "007"]
+NET = "--backbone", "net.safetensors"
+
+
+@pytest.fixture
+def pile(fewshot, tmp_path, checkpoint, monkeypatch):
+    """Eight photos of each of three kinds, and labels.csv for two of each. The cache is empty."""
+    monkeypatch.setenv("FEWSHOT_CACHE", str(tmp_path / "cache"))
+    shutil.copy(checkpoint, "net.safetensors")
+    for kind in range(3):
+        for number in range(8):
+            save_picture(tmp_path / "pile" / f"{kind}-{number}.png", picture(kind, number))
+    write_labels([(f"pile/{k}-{n}.png", NAMES[k]) for k in range(3) for n in range(2)])
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The size of each batch that went through a backbone."""
+    sizes, forward = [], extraction._forward
+    monkeypatch.setattr(
+        extraction, "_forward", lambda *given: sizes.append(len(given[1])) or forward(*given)
+    )
+    return sizes
+
+
+def write_labels(pairs, columns=("path", "label")):
+    pd.DataFrame(pairs, columns=columns).to_csv("labels.csv", index=False)
+
+
+def truth(path):
+    return NAMES[int(Path(path).name[0])]
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def examples(fewshot, source="pile", *flags):
+    arguments = "fit", source, "--labels", "labels.csv", "-o", "m", "--format", "json"
+    return {each["class"]: each["examples"] for each in fewshot(*arguments, *flags).records}
+
+
+@pytest.mark.usefixtures("pile")
+def test_from_no_labels_to_sorted_copies_with_each_photo_embedded_once(fewshot, embedded):
+    before, earlier = contents("pile"), []
+    for name in ("first.csv", "second.csv"):
+        assert fewshot("suggest", "pile", "-n", 3, *earlier, *NET, "-o", name).status == 0
+        sheet = pd.read_csv(name, dtype=str)
+        assert list(sheet["label"].isna()) == [True] * 3 + [False] * (3 * bool(earlier))
+        sheet["label"] = sheet["label"].fillna(sheet["item"].map(truth))
+        sheet.to_csv(name, index=False)
+        earlier = ["--labels", name]
+    assert sheet["item"].nunique() == 6
+    assert "6 examples in 3 classes" in fewshot("fit", "pile", *earlier, *NET, "-o", "m").err
+
+    assert "Copied 24 photos" in fewshot("predict", "m", "pile", "--copy-to", "sorted").err
+    folders = {"=1+1": "=1+1", "../up": "_._up", "007": "007"}
+    assert contents("sorted") == {f"{folders[truth(n)]}/{n}": own for n, own in before.items()}
+    assert "held 24 already" in fewshot("predict", "m", "pile", "--copy-to", "sorted").err
+    assert contents("pile") == before
+    assert sum(embedded) == 24
+
+
+@pytest.mark.usefixtures("pile")
+def test_the_cache_goes_by_content_and_preprocessing(fewshot, embedded):
+    first = fewshot("suggest", "pile", *NET, "--format", "json").records
+    assert fewshot("suggest", "pile", *NET, "--format", "json").records == first
+    Path("pile/0-0.png").rename("pile/moved.png")
+    save_picture(Path("pile/0-1.png"), picture(0, 99))
+    assert "Embedded 1 photo, and took 23" in fewshot("suggest", "pile", *NET).err
+    assert "Embedded 24" in fewshot("suggest", "pile", *NET, "--framing", "20x20:16").err
+    assert sum(embedded) == 49
+
+
+@pytest.mark.usefixtures("pile")
+def test_a_damaged_cache_costs_only_a_warning(fewshot):
+    expected = fewshot("suggest", "pile", *NET).out
+    cache.cache_path().write_bytes(b"not a database" * 100)
+    result = fewshot("suggest", "pile", *NET)
+    assert (result.out, "Cannot use the cache" in result.err) == (expected, True)
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWSHOT_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 10**6)
+    with closing(cache.Cache()) as kept:
+        for batch in range(12):
+            kept.put((bytes([batch, n]), np.full(500, batch, np.float32)) for n in range(100))
+            assert kept.get(bytes([0, 0])) is not None
+        assert kept.get(bytes([1, 0])) is None
+        assert kept.get(bytes([11, 0]))[0] == 11
+    assert cache.cache_path().stat().st_size < 1.5 * 10**6
+
+
+@pytest.mark.usefixtures("pile")
+def test_paths_may_start_from_the_pile_and_a_later_label_corrects_an_earlier(fewshot):
+    write_labels([("0-0.png", "a"), ("1-0.png", "a"), ("2-0.png", "b"), ("1-0.png", "b")])
+    assert examples(fewshot, "pile", *NET) == {"a": 1, "b": 2}
+    assert "(a, then b)" in fewshot("suggest", "pile", "--labels", "labels.csv", *NET).err
+
+
+@pytest.mark.parametrize("text", ["", "path,label\n", "path,label\npile/0-0.png,\n"])
+@pytest.mark.usefixtures("pile")
+def test_a_file_with_no_labels_yet(fewshot, text):
+    Path("labels.csv").write_text(text)
+    expected = fewshot("suggest", "pile", *NET).out
+    assert fewshot("suggest", "pile", "--labels", "labels.csv", *NET).out == expected
+    assert fewshot("fit", "pile", "--labels", "labels.csv", "-o", "m").refused("at least two")
+
+
+@pytest.mark.usefixtures("pile")
+def test_mistakes_are_refused_before_any_backbone_loads(fewshot):
+    Path("empty").mkdir()
+    Path("broken").mkdir()
+    Path("broken/a.jpg").write_text("no photo")
+    Path("lost.csv").write_text("path,label\nabsent.png,a\n")
+    np.savez("rows.npz", features=np.eye(3))
+    absent = "--backbone", "absent.safetensors"
+    assert fewshot("suggest", "empty", *absent).refused("no images")
+    assert fewshot("suggest", "broken", *absent).refused("a.jpg")
+    assert fewshot("suggest", "pile", "--labels", "lost.csv", *absent).refused("absent.png")
+    assert fewshot("suggest", "pile", "-o", "labels.csv", *absent).refused("may hold your labels")
+    assert fewshot("suggest", "pile", "-n", 0, *absent).refused(">= 1")
+    assert fewshot("fit", "pile", "--labels", "labels.csv", "-o", "labels.csv").refused("overwrite")
+    assert fewshot("predict", "m", "pile", "--copy-to", "pile/sorted").refused("inside")
+    assert fewshot("predict", "m", "pile", "--copy-to", "labels.csv").refused("not a folder")
+    assert fewshot("predict", "m", "rows.npz", "--copy-to", "sorted").refused("no photo files")
+
+
+def test_a_feature_file_goes_by_row_and_agrees_with_python(fewshot):
+    data = make_features(4, 12)
+    np.savez("rows.npz", features=data.features)
+    labelled = {row: str(data.codes[row]) for row in (1, 2, 14, 40)}
+    pd.DataFrame({"label": labelled.values(), "item": labelled.keys()}).to_csv("labels.csv")
+    arguments = "suggest", "rows.npz", "--labels", "labels.csv", "-n", 5, "--format", "json"
+    assert [r["item"] for r in fewshot(*arguments).records] == suggest(data.features, labelled, 5)
+    assert examples(fewshot, "rows.npz") == {"0": 2, "1": 1, "3": 1}
+    write_labels([(1, "a"), (48, "b")])
+    assert fewshot(*arguments).refused("'48'", "'47'")
+    Path("labels.csv").write_text(",id,label\n0,5,a\n1,7,b\n")
+    assert fewshot(*arguments).refused("item,label")
+
+
+@pytest.mark.usefixtures("pile")
+def test_a_feature_file_of_the_photos_serves_for_them(fewshot):
+    fewshot("extract", "pile", *NET, "-o", "pile.safetensors")
+    of_photos, of_features = (
+        fewshot("suggest", source, "--labels", "labels.csv", *NET, "-n", 4).out
+        for source in ("pile", "pile.safetensors")
+    )
+    assert "doubtful" in of_photos or "typical" in of_photos
+    assert of_photos == of_features
+
+
+@pytest.mark.usefixtures("pile")
+def test_a_saved_model_in_a_program(fewshot):
+    examples(fewshot, "pile", *NET)
+    fewshot("extract", "pile", *NET, "-o", "pile.safetensors")
+    model, paths = load_model("m"), sorted(Path("pile").iterdir())
+    rows = load_features("pile.safetensors").features
+    for one in (paths[12], str(paths[12]), Image.open(paths[12]), rows[12]):
+        assert model.predict(one) == "../up"
+    assert list(model.predict(paths)) == list(model.predict(rows)) == [*map(truth, paths)]
+    printed = [
+        r["probability"] for r in fewshot("predict", "m", "pile", "--format", "json").records
+    ]
+    np.testing.assert_allclose(model.predict_proba(paths).max(1), printed, atol=0.01)
+    with pytest.raises(InputError, match=r"Cannot read absent\.png"):
+        model.predict("absent.png")
+
+
+def test_no_class_name_leaves_the_folder_or_shares_one():
+    classes = ["..", "a/b", "a\\b", "Robin", "robin", "NUL", "_unlabelled", "é" * 300, "wren"]
+    names = folder_names(classes)
+    assert len({name.casefold() for name in [*names.values(), "_unlabelled"]}) == len(classes) + 1
+    assert all(Path(n).name == n and n[0] != "." and len(n.encode()) < 256 for n in names.values())
+    assert names["wren"] == "wren"
+
+
+def test_copies_overwrite_nothing_and_stale_ones_are_named(tmp_path):
+    first, second = (save_picture(tmp_path / f"{n}/same.png", picture(n, 0)) for n in range(2))
+    copy_sorted([(first, "a"), (second, "a")], tmp_path / "out")
+    copied = copy_sorted([(first, "a"), (second, None)], tmp_path / "out")
+    assert contents(tmp_path / "out") == {
+        "a/same.png": first.read_bytes(),
+        "a/same (2).png": second.read_bytes(),
+        "_unlabelled/same.png": second.read_bytes(),
+    }
+    assert copied == (1, 1, [tmp_path / "out/a/same (2).png"])
