@@ -7,12 +7,14 @@ import hashlib
 import shutil
 import sys
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measuring import DATA, header, row
 from fewshot import load_features
@@ -25,12 +27,13 @@ from fewshot.data.features import Features
 from fewshot.labelling.piles import Pile
 
 CLASSES, DIMENSIONS, LABELS, ROUNDS, TRIALS = 50, 384, 300, 6, 4000
+SIZES = 5000, 50_000
 
 # Times a key from inside the page, and notes the gaps between frames meanwhile.
-PRESS = """async ([key, shiftKey]) => {
+PRESS = """async (key) => {
   const main = document.querySelector("main"), start = performance.now(), gaps = [];
   const frame = () => new Promise(requestAnimationFrame);
-  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, shiftKey, bubbles: true }));
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   let saved, last = start;
   do {
     await frame();
@@ -38,7 +41,13 @@ PRESS = """async ([key, shiftKey]) => {
     last = performance.now();
     if (!document.querySelector("[data-kind=saving]")) saved ??= last - start;
   } while (main.dataset.state !== "settled");
-  return { saved, settled: last - start, gaps };
+  const settled = last - start;
+  while (![...document.querySelectorAll(".picture img")].every((image) => image.complete)) {
+    await frame();
+    gaps.push(performance.now() - last);
+    last = performance.now();
+  }
+  return { saved, settled, shown: last - start, gaps };
 }"""
 
 
@@ -63,7 +72,7 @@ def teach(job, truth, labels, batch):
         with job.standing() as (_, standing):
             rows = [each.row for each in standing.advice.suggestions(batch)]
         photos = job.photos
-        job.label({photos.digests[r]: str(truth[photos.pile_rows[r]]) for r in rows})
+        job.label({photos.digests[r]: truth[photos.pile_rows[r]] for r in rows})
 
 
 def long_tailed(count):
@@ -71,45 +80,60 @@ def long_tailed(count):
     shares = 1 / np.arange(1, CLASSES + 1)
     truth = random.choice(CLASSES, count, p=shares / shares.sum())
     centres = random.normal(size=(CLASSES, DIMENSIONS))
-    return (centres[truth] + 2 * random.normal(size=(count, DIMENSIONS))).astype(np.float32), truth
+    features = centres[truth] + 2 * random.normal(size=(count, DIMENSIONS))
+    return features.astype(np.float32), [f"kind {code}" for code in truth]
 
 
-def timed(page, key, shift=False):
-    page.wait_for_function(
-        "() => [...document.querySelectorAll('.card img')].every(i => i.complete)"
-    )
-    page.wait_for_timeout(500)
-    return page.evaluate(PRESS, [key, shift])
+def timed(page, key, pause_ms=500):
+    page.wait_for_timeout(pause_ms)
+    start = time.process_time()
+    return page.evaluate(PRESS, key) | {"processor": 1e3 * (time.process_time() - start)}
+
+
+def refit(features, truth):
+    """The peer: what a loop round scikit-learn would do after each label, with no page."""
+    start = time.process_time()
+    LogisticRegression().fit(features[:LABELS], truth[:LABELS]).predict_proba(features)
+    return 1e3 * (time.process_time() - start)
+
+
+def milliseconds(count):
+    features, truth = long_tailed(count)
+    with (
+        job_of(features) as job,
+        listen(0) as listener,
+        serving(job, listener) as address,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        teach(job, truth, LABELS, 100)
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page.goto(address)
+        page.wait_for_selector(".card", timeout=0)
+        labels, screens = [], []
+        for _ in range(ROUNDS):
+            labels += [timed(page, "1"), timed(page, "1")]
+            page.keyboard.press("Control+a")
+            screens.append(timed(page, "1"))
+        page.click("[data-view=all]")
+        pages = [timed(page, "PageDown", 3000) for _ in range(ROUNDS)]
+    return {
+        "A label is on disk": [each["saved"] for each in labels],
+        "The guesses have followed": [each["settled"] for each in labels],
+        "Processor time for that": [each["processor"] for each in labels],
+        "Processor time to refit `LogisticRegression`": [refit(features, truth) for _ in labels],
+        "The next suggestions": [each["settled"] for each in screens],
+        "With their pictures": [each["shown"] for each in screens],
+        "The next 24 photos, with their pictures": [each["shown"] for each in pages],
+        "Between frames": [gap for each in labels + screens + pages for gap in each["gaps"]],
+    }
 
 
 def speed():
-    print("Seconds, as the median and the worst.")
-    header("Photos", "A label is saved", "Guesses follow", "Next suggestions", "Next page", "Frame")
-    for count in (5000, 50_000):
-        features, truth = long_tailed(count)
-        with (
-            job_of(features) as job,
-            listen(0) as listener,
-            serving(job, listener) as address,
-            sync_playwright() as playwright,
-            playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-        ):
-            teach(job, truth, LABELS, 100)
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.goto(address)
-            page.wait_for_selector(".card", timeout=0)
-            labels, screens = [], []
-            for _ in range(ROUNDS):
-                labels += [timed(page, "-"), timed(page, "-")]
-                page.keyboard.press("Control+a")
-                screens.append(timed(page, "-"))
-            page.click("[data-view=all]")
-            pages = [timed(page, "PageDown") for _ in range(ROUNDS)]
-        columns = [[each["saved"] for each in labels]]
-        columns += [[each["settled"] for each in own] for own in (labels, screens, pages)]
-        columns.append([gap for each in labels + screens + pages for gap in each["gaps"]])
-        cells = (f"{np.median(own) / 1e3:.3f}, {max(own) / 1e3:.3f}" for own in columns)
-        row(f"{count:,}", *cells)
+    columns = [milliseconds(count) for count in SIZES]
+    header("Milliseconds: median (worst)", *(f"{count:,} photos" for count in SIZES))
+    for name in columns[0]:
+        row(name, *(f"{np.median(own[name]):,.0f} ({max(own[name]):,.0f})" for own in columns))
 
 
 def holds(is_right, order, checked):
@@ -126,7 +150,7 @@ def coverage():
     for name, labels in [("clinc-minilm", 60), ("clinc-minilm", 240), ("mini-small", 120)]:
         features = load_features(DATA / "features" / f"{name}-novel.npz")
         with job_of(features.features) as job:
-            teach(job, features.labels, labels, 30)
+            teach(job, features.labels.astype(str).tolist(), labels, 30)
             with job.standing() as (_, standing):
                 guesses = np.array([standing.name(code) for code in standing.guessed])
         is_right = guesses == features.labels[job.photos.pile_rows].astype(str)

@@ -2,7 +2,7 @@
 
 import threading
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,9 +77,9 @@ class Job:
                 dict(zip(photos.names, photos.pile.digests, strict=False))
             )
 
-    def show(self, photos: Photos) -> None:
+    def show(self, photos: Photos, notices: Sequence[Notice] = ()) -> None:
         with self._saving:
-            self.photos, self.work = photos, None
+            self.photos, self.work, self._notices = photos, None, [*notices]
             self._revision += 1
 
     def take_labels(self, labels: Mapping[str, str]) -> tuple[int, int]:

@@ -41,6 +41,11 @@ class Photos:
     def name(self, row: int) -> str:
         return self.names[int(self.pile_rows[row])]
 
+    def unchanged(self, stamps: Mapping[str, Stamp | None]) -> dict[str, int]:
+        """The pile's row for each file that need not be read again."""
+        names = self.pile.features.item_names or ()
+        return {n: row for row, n in enumerate(names) if stamps.get(n) == self._stamps.get(n)}
+
     def guesses(self, codes: dict[int, int], none_of_these: list[int]) -> Guesses:
         for asked, found in self._recent:
             if asked == (codes, none_of_these):

@@ -11,6 +11,7 @@ from fewshot.app.store import NONE_OF_THESE
 from fewshot.data.features import Indices
 
 _SUGGESTED, _BROWSED = 12, 24
+_SURE_FROM = 0.9
 Json = dict[str, Any]
 
 
@@ -35,6 +36,7 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
     size = _SUGGESTED if wanted.view in ("suggested", "checks", "suspects") else _BROWSED
     kept = [row for row in _rows(standing, wanted.keep) if row < photos.count]
 
+    ahead: list[int] = []
     if wanted.view == "groups":
         pages, page = len(groups), min(wanted.page, max(len(groups) - 1, 0))
         total, rows = (len(groups[page]), groups[page][:size]) if groups else (0, [])
@@ -45,7 +47,7 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             listed = kept if kept and wanted.view == "suggested" else _listed(standing, wanted)
         total, pages = len(listed), -(-len(listed) // size)
         page = min(wanted.page, max(pages - 1, 0))
-        rows = listed[page * size : (page + 1) * size]
+        rows, ahead = (listed[at * size : (at + 1) * size] for at in (page, page + 1))
 
     cards = [_card(standing, row, wanted.view) for row in kept or rows]
     for row, card in zip(kept or rows, cards, strict=True):
@@ -53,9 +55,13 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             looks_like = standing.name(suspect.looks_like)
             card["candidates"] = [{"name": looks_like, "probability": float(suspect.probability)}]
             card["looksLike"] = looks_like
+    if wanted.view in ("suggested", "checks") and not kept:
+        # Among photos with the same guess, the odd one out is easy to see.
+        cards.sort(key=lambda card: (card["guess"] is not None, card["guess"] or ""))
     return {
         "overview": _overview(standing) | {"groups": len(groups), "suspects": len(suspects)},
         "screen": {"cards": cards, "total": total, "page": page, "pages": pages},
+        "ahead": [photos.digests[row] for row in ahead],
         "draw": standing.draw,
     }
 
@@ -102,14 +108,15 @@ def _card(standing: Standing, row: int, view: str) -> Json:
     is_unfamiliar = bool(standing.classes) and bool(advice.unfamiliar[row] > chance)
     # A guess that is probably wrong would be confirmed along with its screen. A spot check has
     # to show it all the same, and so has the class that it is counted in.
-    is_offered = view in ("checks", "guessed") or (standing.can_be_checked and not is_unfamiliar)
+    is_likely = standing.can_be_checked and not is_unfamiliar and view != "groups"
+    is_offered = is_likely or view in ("checks", "guessed")
     return {
         "photo": standing.photos.digests[row],
         "path": standing.photos.name(row),
         "label": label,
         "guess": standing.name(standing.guessed[row]) if is_offered else None,
         "probability": chance,
-        "unfamiliar": is_unfamiliar,
+        "unfamiliar": is_unfamiliar or view == "groups",
         "candidates": [
             {"name": standing.name(code), "probability": probability}
             for code, probability in (advice.candidates(row) if label is None else ())
@@ -124,21 +131,19 @@ def _overview(standing: Standing) -> Json:
     given = np.bincount(codes[:count][is_given[:count]], minlength=length)
     guessed = np.bincount(codes[:count][~is_given[:count]], minlength=length)
     outside = np.bincount(codes[count:][is_given[count:]], minlength=length)
-    sureness = np.where(is_given, 2, standing.advice.probability)[:count]
-    covers = np.full(length, -1)
-    order = np.argsort(-sureness, kind="stable")
-    found, first = np.unique(codes[order], return_index=True)
-    covers[found] = order[first]
+    is_sure = ~is_given & (standing.advice.probability >= _SURE_FROM) & standing.can_be_checked
+    covers = _covers(standing)
     return {
         "photos": count,
         "given": int(given.sum()),
+        "sure": int(is_sure[:count].sum()),
         "classes": [
             {
                 "name": standing.name(at - 1),
                 "given": int(given[at]),
                 "guessed": int(guessed[at]) if standing.classes else 0,
                 "outside": int(outside[at]),
-                "cover": photos.digests[covers[at]] if at and covers[at] >= 0 else None,
+                "cover": photos.digests[covers[at - 1]] if at and at - 1 in covers else None,
             }
             for at in range(length)
             if at or given[at] or (standing.classes and guessed[at])
@@ -146,6 +151,16 @@ def _overview(standing: Standing) -> Json:
         "canCheck": standing.can_be_checked,
         "estimate": _estimate(standing),
     }
+
+
+def _covers(standing: Standing) -> dict[int, int]:
+    """A photo for each class: the first that was labelled, which stays, or else the surest."""
+    count = standing.photos.count
+    labelled = [row for row in _rows(standing, [*standing.said.labels]) if row < count]
+    surest = np.argsort(-standing.advice.probability[:count], kind="stable")
+    order = np.concatenate([np.array(labelled, np.int64), surest])
+    codes, first = np.unique(standing.outcome[order], return_index=True)
+    return dict(zip(codes.tolist(), order[first].tolist(), strict=True))
 
 
 def _estimate(standing: Standing) -> Json | None:

@@ -149,6 +149,7 @@ class Store:
         self._apply(Step(number, kind, summary, *drawn), rows)
 
     def set_undone(self, step: Step, undone: bool) -> None:
+        self._require_same_file()
         with self._explained():
             with self._database as database:
                 database.execute("UPDATE steps SET undone=? WHERE step=?", (undone, step.number))
@@ -205,7 +206,7 @@ class Store:
             TypeAdapter(list[Step]).validate_python(self._database.execute(query, [n]).fetchall())
             for n in (0, 1)
         )
-        rows = self._database.execute("SELECT * FROM answers ORDER BY step").fetchall()
+        rows = self._database.execute("SELECT * FROM answers ORDER BY step, rowid").fetchall()
         answers = TypeAdapter(list[_Answer]).validate_python(rows)
         of_step = {step: list(own) for step, own in groupby(answers, lambda each: each.step)}
         self.labels: dict[str, str] = {}

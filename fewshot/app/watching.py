@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
@@ -13,9 +14,11 @@ from fewshot.app.job import Job, Notice, Work
 from fewshot.app.photos import Photos, Stamp, as_text, name_in, stamp_of
 from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.loading import load_backbone
+from fewshot.data.features import Features
 from fewshot.data.images import Images, Item, find_unlabelled
+from fewshot.data.images.decoding import why_unreadable
 from fewshot.data.images.pixels import UNREADABLE, deep_values
-from fewshot.labelling.piles import Listing, embed_pile
+from fewshot.labelling.piles import Listing, Pile, embed_pile
 from fewshot.labelling.sources import DEFAULT_BACKBONE
 from gaussianize.plumbing.errors import DataWarning, InputError, counted
 
@@ -83,27 +86,49 @@ class Watcher:
         job, stamps = self._job, _stamps(items)
         unreadable = self._unreadable(items) if is_first else {}
         listed = [item for item in items if item.name not in unreadable] + self._outside
-        outside = frozenset(item.name for item in self._outside)
-
-        def progress(done: int, total: int) -> None:
-            job.work = Work("Reading the photos", done, total)
-
-        pile = embed_pile(
-            Listing(Images.of(str(job.folder), listed), outside),
-            self._backbone,
-            self._device,
-            network=self._network,
-            progress=progress,
-        )
+        # Images of over 8 bits share one scale, which any change may move.
+        if job.photos and not job.photos.pile.features.provenance.pixel_ranges:
+            pile = self._updated(job.photos.pile, job.photos.unchanged(stamps), listed)
+        else:
+            pile = self._embedded(str(job.folder), listed)
         job.work = Work("Comparing the photos")
         photos = Photos(job.folder, pile, stamps)
         notices = _changes(job.note_paths(photos), photos)
         if is_first:
             labels = {pile.digests[row]: as_text(label) for row, label in pile.labelled.items()}
             notices += _taken(*job.take_labels(labels))
-        job.tell(notices + _left_out(job.folder, unreadable | pile.unreadable))
-        job.show(photos)
+        job.show(photos, notices + _left_out(job.folder, unreadable | pile.unreadable))
         self._read = self._seen = stamps
+
+    def _embedded(self, name: str, items: list[Item]) -> Pile:
+        def progress(done: int, total: int) -> None:
+            self._job.work = Work("Reading the photos", done, total)
+
+        outside = frozenset(item.name for item in self._outside)
+        listing = Listing(Images.of(name, items), outside)
+        return embed_pile(
+            listing, self._backbone, self._device, network=self._network, progress=progress
+        )
+
+    def _updated(self, earlier: Pile, unchanged: dict[str, int], items: list[Item]) -> Pile:
+        """Opens only the changed files, since even a look in the cache reads the whole file."""
+        asked = [item for item in items if item.name not in unchanged]
+        # One old photo goes along, since a set with nothing readable in it is refused.
+        asked += [item for item in items if item.name in unchanged][:1]
+        new = self._embedded(f"the latest scan of {self._job.folder}", asked)
+        places = {name: (earlier, row) for name, row in unchanged.items()}
+        places |= {name: (new, row) for row, name in enumerate(new.features.item_names or ())}
+        names = [item.name for item in items if item.name in places]
+        rows = [places[name] for name in names]
+        features = Features(
+            [pile.features.features[row] for pile, row in rows],
+            name=earlier.features.name,
+            provenance=replace(new.features.provenance, images=earlier.features.name),
+            item_names=names,
+        )
+        inside = len({*names} - {item.name for item in self._outside})
+        digests = [pile.digests[row] for pile, row in rows]
+        return replace(new, features=features, inside=inside, labelled={}, digests=digests)
 
     def _unreadable(self, items: list[Item]) -> dict[str, str]:
         """By their headers, so that they are named before the wait for the backbone."""
@@ -113,7 +138,7 @@ class Watcher:
             try:
                 deep_values(item.content)
             except UNREADABLE as error:
-                found[item.name] = cause = str(getattr(error, "strerror", "") or error)
+                found[item.name] = cause = why_unreadable(error)
                 warnings.warn(f"Skipped {item.name}: {cause}.", DataWarning, stacklevel=2)
         self._job.tell(_left_out(self._job.folder, found))
         return found

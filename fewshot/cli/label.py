@@ -83,9 +83,13 @@ def _destination(folder: Path, output: Path | None, labels: Path | None) -> Path
     from fewshot.app.exports import NAMES
     from fewshot.labelling.sorting import require_destination
 
-    if output:
-        require_destination(output, folder)
     destination = (output or folder.parent / f"{folder.name}-labelled").resolve()
+    try:
+        require_destination(output or destination, folder)
+    except InputError as error:
+        raise InputError(
+            error.cause, "Give --output a folder for the exports, outside the pile."
+        ) from None
     if labels and labels.resolve() in [destination / name for name in NAMES.values()]:
         raise InputError(
             f"An export would write its guesses into {labels}.",

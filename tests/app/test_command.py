@@ -50,6 +50,11 @@ def test_a_read_only_pile(label, pile, monkeypatch):
     assert Path("labels.sqlite").is_file()
 
 
+def test_exports_that_could_not_be_written(label, pile):
+    Path("pile-labelled").write_text("in the way")
+    assert label(pile).refused("pile-labelled", "--output")
+
+
 def test_files_that_would_get_in_the_way(label, pile):
     assert label(pile, "-o", pile / "sorted").refused("inside")
     assert label(pile, "--store", pile / "labels.sqlite").refused("inside the pile")

@@ -125,7 +125,7 @@ def test_selecting_correcting_and_undoing(tab, serve):
     tab.open(f"{served.address}#view=all")
     paths = tab.paths()
 
-    def card(index, part="img"):
+    def card(index, part=".picture"):
         return f".card[data-index='{index}'] {part}"
 
     tab.click(card(1, ".caption"))
@@ -196,6 +196,7 @@ def test_new_kinds_and_second_looks(tab, serve):
 
     tab.click("[data-view=suspects]")
     assert tab.paths() == ["robin-9.png"]
+    expect(tab[".caption"]).to_have_text("wrenor robin?")
     expect(tab["#candidates bdi"]).to_have_text(["robin"])
     tab.click("#confirm")
     expect(tab["#empty"]).to_be_visible()
@@ -253,6 +254,9 @@ def test_a_tablet_shows_a_whole_screen_and_takes_taps(browser, serve):
         tab[".card >> nth=3"].tap()
         tab["#none"].tap()
         expect(tab["#toast"]).to_have_text("Saved: 2 photos marked none of these.")
+        tab.settle()[".card >> nth=2"].tap()
+        tab["#unlabel"].tap()
+        expect(tab["#toast"]).to_have_text("Saved: 1 photo unlabelled.")
 
 
 @contextmanager

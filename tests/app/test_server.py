@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from fewshot.backbones import extraction
 from tests.app.conftest import KINDS, kind_of
 from tests.fewshot.photos import picture, save_picture
 
@@ -108,6 +109,36 @@ def test_added_moved_edited_and_removed_photos(serve, pile, tmp_path):
     served = serve()
     assert served.notices() == ["The photos have changed: 1 added."]
     assert served.labels() == kept | {"back.png": "wren"}
+
+
+def test_a_change_opens_only_the_changed_files_and_ends_as_a_new_start_would(
+    serve, pile, tmp_path, monkeypatch
+):
+    save_picture(tmp_path / "examples/owl/0.png", picture(7, 0))
+    served, opened = serve(tmp_path / "examples"), []
+    served.teach()
+    digest = extraction.content_digest
+    monkeypatch.setattr(extraction, "content_digest", lambda at: opened.append(at) or digest(at))
+    (pile / "robin-5.png").unlink()
+    (pile / "broken.jpg").write_text("text")
+    save_picture(pile / "tit-new.png", picture(2, 50))
+    with pytest.warns(UserWarning, match="Skipped"):
+        served.notice_changes()
+    assert 0 < len(opened) <= 3
+    found = served.cards(), served.overview()
+    (pile / "broken.jpg").unlink()
+    served = serve(tmp_path / "examples")
+    assert (served.cards(), served.overview()) == found
+
+
+def test_a_class_keeps_its_first_photo_and_like_guesses_stand_together(serve):
+    served = serve()
+    served.label({"wren-7.png": "wren"})
+    served.teach()
+    covers = {each["name"]: each["cover"] for each in served.overview()["classes"]}
+    assert covers["wren"] == served.cards()["wren-7.png"]["photo"]
+    guesses = [card["guess"] for card in served.ask("screen", view="checks")["screen"]["cards"]]
+    assert guesses == sorted(guesses) != guesses[::-1]
 
 
 def test_a_pile_that_is_emptied_and_filled_again(serve, pile, tmp_path):

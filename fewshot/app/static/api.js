@@ -4,6 +4,18 @@ export class Unreachable extends Error {}
 
 export const photoUrl = (photo, size = "small") => `photo/${photo}/${size}`;
 
+let photosAhead = [];
+
+/** One at a time, which leaves connections free for labels. A later call takes over. */
+export async function fetchAhead(photos) {
+  photosAhead = photos;
+  await Promise.allSettled([...document.querySelectorAll(".picture img")].map((image) => image.decode()));
+  for (const photo of photos) {
+    if (photosAhead !== photos) return;
+    await fetch(photoUrl(photo), { priority: "low" }).then((response) => response.blob(), () => {});
+  }
+}
+
 export async function request(name, body) {
   const options = body && {
     method: "POST",

@@ -2,11 +2,11 @@
 
 import { photoUrl } from "./api.js";
 import { byId, element, setText, syncChildren } from "./dom.js";
-import { confirmable, confirmScreen, labelSelection, markNone } from "./labelling.js";
-import { candidates, classNames, classOf, digitsChoose, isOpen, onChange, state } from "./state.js";
+import { confirmable, confirmScreen, labelSelection, markNone, unlabelSelection } from "./labelling.js";
+import { candidates, classNames, classOf, digitsChoose, isOpen, onChange, selectedCards, state } from "./state.js";
 import { chance, counted } from "./words.js";
 
-const MOST_MATCHES = 7;
+const MOST_MATCHES = 100;
 const [box, list] = [byId("name"), byId("matches")];
 let choices = [];
 let highlighted = 0;
@@ -52,6 +52,7 @@ function drawMatches() {
     return item;
   });
   list.replaceChildren(...items);
+  items[highlighted]?.scrollIntoView({ block: "nearest" });
   keepClearOfPhoto();
 }
 
@@ -112,7 +113,7 @@ function confirmText({ wanted, screen, isEnlarged }) {
   return wanted.view === "suggested" && screen.cards.some(isOpen) ? "Skip these" : "Next screen";
 }
 
-onChange(({ overview, screen, selected, isOpening }) => {
+onChange(({ overview, wanted, screen, selected, isOpening }) => {
   if (!overview) return;
   byId("dock").classList.toggle("idle", !screen.cards.length);
   box.placeholder = selected.size > 1 ? `A class for these ${selected.size}` : "Type a class";
@@ -124,11 +125,14 @@ onChange(({ overview, screen, selected, isOpening }) => {
       setText(button.lastChild, chance(probability));
     },
   });
+  const isLabelled = (card) => card.label !== null && !card.candidates.length;
+  byId("unlabel").hidden = wanted.view === "checks" || !selected.size || !selectedCards().every(isLabelled);
   setText(byId("confirm-text"), confirmText(state));
   byId("confirm").className = confirmable().length && !state.isEnlarged ? "primary" : "outlined";
   byId("confirm").disabled = isOpening;
   byId("none").disabled = isOpening || !selected.size;
 });
 
+byId("unlabel").onclick = unlabelSelection;
 byId("none").onclick = markNone;
 byId("confirm").onclick = confirmScreen;

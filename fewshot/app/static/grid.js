@@ -4,7 +4,7 @@ import { photoUrl } from "./api.js";
 import { byId, setText, syncChildren } from "./dom.js";
 import { accept } from "./labelling.js";
 import { enlarge, moveTo, pick, selectOnly, toggle } from "./selection.js";
-import { isOpen, onChange, state } from "./state.js";
+import { classOf, isOpen, onChange, state } from "./state.js";
 import { chance, className } from "./words.js";
 
 const CAPTION_PIXELS = 48;
@@ -29,7 +29,7 @@ function layOut() {
 /** How a photo stands, its words, and a remark beside them. */
 export function caption(card) {
   if (state.saving.has(card.photo)) return ["saving", "Saving…", ""];
-  if (card.looksLike && isOpen(card)) return ["suspect", className(card.label), "yours"];
+  if (card.looksLike && isOpen(card)) return ["suspect", className(card.label), `or ${className(card.looksLike)}?`];
   if (card.label !== null) return ["given", className(card.label), ""];
   if (card.guess !== null) return ["guess", `${className(card.guess)}?`, chance(card.probability)];
   return card.unfamiliar && state.overview.canCheck ? ["unfamiliar", "New kind?", ""] : ["bare", "No label", ""];
@@ -51,6 +51,9 @@ function updateCard(made, card, index) {
   made.classList.toggle("turned", state.guessChangedAt.has(card.photo));
   made.querySelector(".picture").title = card.path;
   made.querySelector(".caption").title = kind === "guess" ? `Accept ${className(card.guess)}` : text;
+  const [example, cover] = [made.querySelector(".thumbnail"), kind === "guess" && classOf(card.guess)?.cover];
+  example.hidden = !cover || state.wanted.view === "guessed";
+  if (!example.hidden && example.getAttribute("src") !== photoUrl(cover)) example.src = photoUrl(cover);
   setText(made.querySelector(".text"), text);
   setText(made.querySelector(".aside"), aside);
 }

@@ -1,6 +1,6 @@
 // Fetching screens, and keeping the one on show up to date.
 
-import { request, Unreachable } from "./api.js";
+import { fetchAhead, request, Unreachable } from "./api.js";
 import { selectAtStart } from "./selection.js";
 import { changed, classOf, isOpen, say, state } from "./state.js";
 
@@ -85,7 +85,7 @@ async function fetchSoon(wanted) {
   changed();
 }
 
-function show({ view, name }, { overview, screen, draw, revision }) {
+function show({ view, name }, { overview, screen, ahead, draw, revision }) {
   const earlier = new Map(state.screen.cards.map((card) => [card.photo, card]));
   const isSame = !state.isOpening && screen.cards.every((card) => earlier.has(card.photo));
   Object.assign(state, { overview, screen, draw, wanted: { view, name, page: screen.page } });
@@ -99,6 +99,8 @@ function show({ view, name }, { overview, screen, draw, revision }) {
     state.answered.clear();
     state.guessChangedAt.clear();
     selectAtStart();
+    // Once the cards are drawn, so that their own pictures come first.
+    setTimeout(fetchAhead, 0, ahead);
   }
   if (["guessed", "given"].includes(view) && !classOf(name)) openView("suggested");
   else history.replaceState(null, "", `#${new URLSearchParams({ view, name })}`);

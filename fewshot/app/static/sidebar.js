@@ -14,28 +14,36 @@ function accuracyWords({ estimate, photos, given, canCheck }) {
   const rest = `the other ${number(photos - given)}`;
   if (given === photos) return ["Nothing is left to guess", "All labelled", "Ready to export."];
   if (!estimate) {
-    const advice = canCheck ? "Check 12 at random to find out." : "Name two classes, and guesses begin.";
-    return [`Accuracy on ${rest}`, "Not measured", advice];
+    const advice = canCheck ? ["", "Check a few at random"] : ["Name two classes, and guesses begin."];
+    return [`Accuracy on ${rest}`, "Not measured", ...advice];
   }
   if (estimate.current) {
     const basis = `${estimate.right} of ${estimate.checked} spot checks were right. This is a 95% interval.`;
     return [`Accuracy on ${rest}`, range(estimate), basis];
   }
   const when = estimate.changesSince ? `${counted(estimate.changesSince, "label")} ago` : "for earlier guesses";
-  return [`Measured ${when}`, `Was ${range(estimate)}`, "Check again to see where you are now."];
+  return [`Measured ${when}`, `Was ${range(estimate)}`, "", "Check again"];
 }
 
 function drawAccuracy(overview) {
-  const [title, figure, note] = accuracyWords(overview);
+  const [title, figure, note, action = ""] = accuracyWords(overview);
   const estimate = overview.given < overview.photos && overview.estimate;
   setText(byId("accuracy-title"), title);
   setText(byId("accuracy-range"), figure);
   setText(byId("accuracy-note"), note);
+  setText(byId("accuracy-action"), action);
   byId("accuracy").classList.toggle("current", Boolean(estimate?.current));
   byId("accuracy-scale").hidden = !estimate;
   if (!estimate) return;
   byId("accuracy-bar").style.left = `${100 * estimate.low}%`;
   byId("accuracy-bar").style.right = `${100 * (1 - estimate.high)}%`;
+}
+
+function drawShares({ photos, given, sure, canCheck }) {
+  const doubtful = photos - given - sure;
+  byId("share-given").style.width = `${(100 * given) / photos}%`;
+  byId("share-sure").style.width = `${(100 * sure) / photos}%`;
+  setText(byId("shares-text"), canCheck && given < photos ? `${number(sure)} sure, ${number(doubtful)} in doubt` : "");
 }
 
 function classButton({ name }) {
@@ -50,6 +58,7 @@ onChange(({ overview, status, wanted }) => {
   document.title = `${status.pile} · fewshot label`;
   setText(byId("pile"), status.pile);
   setText(byId("tally"), `${number(overview.given)} of ${counted(overview.photos, "photo")} labelled`);
+  drawShares(overview);
   drawAccuracy(overview);
   for (const button of viewButtons) button.ariaCurrent = button.dataset.view === wanted.view;
   setText(byId("groups-count"), `${overview.groups || ""}`);

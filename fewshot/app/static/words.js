@@ -35,7 +35,7 @@ export function heading({ wanted, overview, screen }) {
     case "groups":
       return [
         screen.total ? `A new kind? ${counted(screen.total, "photo")} look alike` : "New kinds",
-        "They match none of your classes. Click any that do not belong, then type a name.",
+        "Click any that do not belong, then type a name, or choose a class that you have.",
       ];
     case "suspects":
       return ["Worth a second look", "These look like another class. Your label stands unless you change it."];
