@@ -45,9 +45,11 @@ class Watcher:
         self._outside = [item for item in self._first if item.name in listing.outside]
         self._read: dict[str, Stamp | None] = {}
         self._seen = self._read
+        self._remarks: list[Notice] = []
 
-    def start(self) -> None:
-        """Embed the photos, and take any labels that came with them."""
+    def start(self, *remarks: str) -> None:
+        """Embed the photos, and take any labels that came with them. The page shows `remarks`."""
+        self._remarks = [Notice(as_text(text)) for text in remarks]
         self._load(self._first[: len(self._first) - len(self._outside)])
 
     def run(self) -> NoReturn:
@@ -96,7 +98,7 @@ class Watcher:
         notices = _changes(job.note_paths(photos), photos)
         if is_first:
             labels = {pile.digests[row]: as_text(label) for row, label in pile.labelled.items()}
-            notices += _taken(*job.take_labels(labels))
+            notices += _taken(*job.take_labels(labels)) + self._remarks
         job.show(photos, notices + _left_out(job.folder, unreadable | pile.unreadable))
         self._read = self._seen = stamps
 

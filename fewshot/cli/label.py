@@ -2,12 +2,15 @@ import threading
 import webbrowser
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from fewshot.labelling.piles import Listing
 
 
 def label(
@@ -73,10 +76,22 @@ def label(
             if not no_browser:
                 # Some browsers return only when they are closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            remarks = [] if kept.labels and not labels else _remarks(listing, pile, labels)
+            for remark in remarks:
+                tell(remark)
             watcher = Watcher(job, listing, backbone, where)
-            watcher.start()
+            watcher.start(*remarks)
             watcher.run()
     tell(f"Stopped. Your labels are in {kept.path}, and the same command carries on.")
+
+
+def _remarks(listing: "Listing", pile: Path, labels: Path | None) -> list[str]:
+    """On labels that the user may be expecting, and will not find."""
+    if labels:
+        return [] if any(listing.images.labels) else [f"{labels} holds no label yet."]
+    if len({Path(item.name).parent for item in listing.images.items()}) < 2:
+        return []
+    return [f"If the photos' folders are their classes, start again with --labels {pile}."]
 
 
 def _destination(folder: Path, output: Path | None, labels: Path | None) -> Path:

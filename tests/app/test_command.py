@@ -63,6 +63,15 @@ def test_files_that_would_get_in_the_way(label, pile):
     assert label(pile, "--labels", "absent.csv").refused("absent.csv")
 
 
+def test_labels_that_the_user_may_be_expecting(label, pile):
+    Path("labels.csv").write_text("path,label\npile/robin-0.png,\n")
+    assert "holds no label yet" in label(pile, "--labels", "labels.csv", "--no-browser").err
+    assert "start again with --labels" not in label(pile, "--no-browser").err
+    (pile / "robin").mkdir()
+    (pile / "robin-0.png").rename(pile / "robin/0.png")
+    assert "start again with --labels" in label(pile, "--no-browser").err
+
+
 def test_too_many_photos(label, pile, monkeypatch):
     monkeypatch.setattr(watching, "MOST_PHOTOS", 59)
     assert label(pile).refused("60 photos", "the limit is 59")

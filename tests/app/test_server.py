@@ -179,6 +179,16 @@ def test_class_folders_outside_the_pile_teach_and_are_not_exported(serve, tmp_pa
     assert set(table["source"]) == {"guessed"}
 
 
+@pytest.mark.filterwarnings("ignore::gaussianize.DataWarning")
+def test_a_pile_that_is_partly_in_class_folders(serve, pile):
+    for name in KINDS:
+        (pile / name).mkdir()
+        (pile / f"{name}-0.png").rename(pile / name / "0.png")
+    served = serve(pile)
+    assert served.labels() == {f"{name}/0.png": name for name in KINDS}
+    assert served.overview()["photos"] == 60
+
+
 def test_a_label_is_final_and_covers_every_copy(serve, pile, tmp_path):
     shutil.copy(pile / "robin-9.png", pile / "twin.png")
     served = serve()
