@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
@@ -35,9 +37,11 @@ def load_pretrained(name: str, framing: Framing | None, as_older: bool) -> Backb
                 return _timm(short, f"local-dir:{name}", framing)
             return _transformers(short, name, framing, as_older)
         if name.startswith("timm/"):
-            return _timm(name, f"hf-hub:{name}", framing)
+            return _cached_first(name, lambda at: _timm(name, _timm_reference(name, at), framing))
         if "/" in name:
-            return _transformers(name, name, framing, as_older)
+            return _cached_first(
+                name, lambda at: _transformers(name, at or name, framing, as_older)
+            )
         if timm.is_model(name):
             return _timm(name, name, framing)
         cause = "timm has no such model"
@@ -51,6 +55,21 @@ def load_pretrained(name: str, framing: Framing | None, as_older: bool) -> Backb
         "Check the name and the network connection; timm/resnet18.a1_in1k and "
         "facebook/dinov2-small are examples.",
     )
+
+
+def _cached_first(name: str, load: Callable[[str | None], Backbone]) -> Backbone:
+    """`load` takes the folder in the hub's cache, or None for the hub itself.
+
+    Left to themselves, the clients ask the hub every time, and wait long if there is no network.
+    """
+    if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        with suppress(OSError, RuntimeError):  # A download that was cut short.
+            return load(str(Path(config).parent))
+    return load(None)
+
+
+def _timm_reference(name: str, folder: str | None) -> str:
+    return f"local-dir:{folder}" if folder else f"hf-hub:{name}"
 
 
 def _pretrained_on(description: str, classes: int) -> str:

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import timm
@@ -8,9 +10,10 @@ from PIL import Image
 from timm.models import save_for_hf
 
 from fewshot import load_features
-from fewshot.backbones import extraction
+from fewshot.backbones import extraction, pretrained
 from fewshot.backbones.loading import load_backbone
 from fewshot.data.images import find_images
+from gaussianize import InputError
 from tests.fewshot.photos import class_folders
 
 
@@ -44,13 +47,7 @@ def test_timm_features_match_a_plain_loop_and_carry_the_leak_warning(fewshot, ph
 
 
 def test_transformers_features_are_the_pooled_output(fewshot, photos, tmp_path):
-    config = transformers.Dinov2Config(
-        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=28
-    )
-    model = transformers.Dinov2Model(config).eval()
-    processor = transformers.BitImageProcessor(size={"shortest_edge": 28}, crop_size=28)
-    for part in (model, processor):
-        part.save_pretrained(tmp_path / "model")
+    model, processor = save_small_dino(tmp_path / "model")
     assert fewshot("extract", photos, "--backbone", "model", "-o", "f.safetensors").status == 0
     plain = model(**processor(pictures(photos), return_tensors="pt")).pooler_output
     assert_alike(load_features("f.safetensors").features, plain)
@@ -65,6 +62,43 @@ def test_a_hub_model_loads_by_name():
     backbone = load_backbone(name)
     assert backbone.pretrained_on == "ImageNet"
     assert backbone.network(backbone.preprocess(Image.new("RGB", (9, 9)))[None]).shape == (1, 512)
+
+
+def save_small_dino(folder):
+    config = transformers.Dinov2Config(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=28
+    )
+    model = transformers.Dinov2Model(config).eval()
+    processor = transformers.BitImageProcessor(size={"shortest_edge": 28}, crop_size=28)
+    for part in (model, processor):
+        part.save_pretrained(folder)
+    return model, processor
+
+
+@pytest.mark.parametrize(("owner", "loader"), [("timm", "_timm"), ("other", "_transformers")])
+def test_the_hub_is_asked_only_for_what_is_not_cached(owner, loader, tmp_path, monkeypatch):
+    name, repository, commit = f"{owner}/small", tmp_path / f"models--{owner}--small", "0" * 40
+    (folder := repository / "snapshots" / commit).mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    if owner == "timm":
+        save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+    else:
+        save_small_dino(folder)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    load = Mock(wraps=getattr(pretrained, loader))
+    monkeypatch.setattr(pretrained, loader, load)
+
+    assert load_backbone(name).name == name
+    assert [call.args[1].removeprefix("local-dir:") for call in load.call_args_list] == [
+        str(folder)
+    ]
+    for path in sorted({*folder.iterdir()} - {folder / "config.json"}):
+        path.unlink()
+        with pytest.raises(InputError, match="network"):
+            load_backbone(name)
+        assert load.call_args.args[1].removeprefix("hf-hub:") == name
 
 
 def test_bfloat16_keeps_the_features(photos, checkpoint, monkeypatch):
