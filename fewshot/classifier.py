@@ -23,8 +23,8 @@ from gaussianize.samples import Floats
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Labels feature vectors from a few examples of each class, one included.
 
-    A row that equals an example gets that example's label for certain. With `auto`, rows that look
-    like a kind with no example get flatter probabilities.
+    A row that equals an example gets that example's label for certain. With `auto`, the
+    probabilities allow for kinds with no example, and for examples that `suggest` chose.
 
     Parameters
     ----------

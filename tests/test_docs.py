@@ -40,7 +40,7 @@ def make_the_readers_files():
 def offline(line, backbone):
     """The same command, with a local backbone in place of a hub's, and cut short."""
     words = shlex.split(re.sub(r"--backbone \S+/\S+", f"--backbone {backbone}", line))
-    if words[1] == "fit":
+    if words[1] in ("fit", "suggest"):
         words += ["--backbone", str(backbone)]
     return words + SHORTER.get(words[1], "").split()
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fewshot.data.features import Features, Indices, Matrix
-from fewshot.labelling import spreading
+from fewshot.labelling import confidence, spreading
 from fewshot.labelling.choosing import choose
 from fewshot.labelling.neighbourhood import Neighbourhood
 from fewshot.labelling.repeats import Recogniser, originals
@@ -106,7 +106,7 @@ class Advice:
         The chance that this is right.
     probabilities : array of shape [item, class]
     unfamiliar : array of shape [item]
-        The chance of being in none of the classes, by which `probabilities` fall short of 1.
+        The chance of being in none of the classes. `probabilities` leave room for it.
     """
 
     def __init__(self, guide: Guide, classes: list[Any], rows: Indices, codes: Indices) -> None:
@@ -123,10 +123,21 @@ class Advice:
             shares[:, : scores.shape[1]] = special.softmax(scores, 1)
             shares[self._settled] = np.eye(ways + 1)[known[self._settled]]
         self.best: Indices = np.where(shares.argmax(1) < ways, shares.argmax(1), -1)
-        shares *= 1 - self._unseen[:, None]
-        self.probability: Floats = shares.max(1)
+        self.probability: Floats = np.zeros(len(shares))
+        self.probability[self._settled] = 1
+        best = shares.max(1)
+        if 0 < len(self._settled) < len(shares):
+            guesses = confidence.Guesses(shares.argmax(1), best, best, self._unseen)
+            chances = confidence.chances("spreading", pile, rows, codes, guesses)
+            self.probability = np.maximum(self.probability, chances)
+        # The other classes keep their order, and share no more than the best one leaves.
+        left = 1 - self.probability
+        scales = np.minimum(self.probability / best.clip(1e-12), left / (1 - best).clip(1e-12))
+        is_best = np.arange(ways + 1) == shares.argmax(1)[:, None]
+        others = shares * (scales * (1 - self._unseen))[:, None]
+        shares = np.where(is_best, self.probability[:, None], others)
         self.probabilities: Floats = shares[:, :ways]
-        self.unfamiliar: Floats = shares[:, ways] + self._unseen
+        self.unfamiliar: Floats = shares[:, ways] + np.minimum(self._unseen, 1 - shares.sum(1))
 
     def label(self, row: int) -> Any:
         return None if self.best[row] < 0 else self.classes[self.best[row]]

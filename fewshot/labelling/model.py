@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,12 @@ from fewshot.labelling.calibration import (
     known_log_odds,
     rejection_floor,
 )
+from fewshot.labelling.confidence import restated
 from fewshot.labelling.lone import LoneAuto
-from fewshot.labelling.neighbourhood import Neighbourhood
 from fewshot.labelling.repeats import SHORT, Recogniser, can_be_hidden, originals
 from fewshot.labelling.scoring import Scorer
 from fewshot.labelling.short_vectors import NEAREST_MEAN, Hits, NearestMean, lengths_matter
-from fewshot.labelling.unfamiliar import discounted, unfamiliar_groups, unfamiliarity
+from fewshot.labelling.survey import Survey
 from fewshot.methods.auto import Auto, OpenSetAuto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
@@ -40,8 +40,8 @@ AUTO = Contender("auto", Auto())
 # Past this many examples, they are left out a twentieth at a time.
 _MOST_SINGLY = 300
 _FOLDS = 20
-# Kinds with no example are sought among at least and at most this many items at once.
-_FEWEST_SURVEYED, _MOST_SURVEYED = 10, 50_000
+# Items are surveyed at least and at most this many at a time.
+_FEWEST_SURVEYED, _MOST_SURVEYED = 10, 20_000
 
 
 def require_learnable(name: str, examples: int, classes: int) -> None:
@@ -55,6 +55,16 @@ def require_learnable(name: str, examples: int, classes: int) -> None:
             f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}.",
             "Use fewer; with that many, an ordinary classifier will do well.",
         )
+
+
+class _Verdict(NamedTuple):
+    rows: Indices
+    calibration: Calibration
+    plain: Floats
+    """[item, class], as the held-out examples would have them."""
+    stated: Floats
+    """The same in the light of the survey."""
+    survey: Survey | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,11 +235,8 @@ class Model:
         fresh, values = _where(known < 0, items.features)
         probabilities = np.zeros((len(known), len(self.examples.classes)))
         probabilities[known >= 0, known[known >= 0]] = 1
-        calibration, blocks = self._judged(values, together)
-        unfamiliar, _ = self._survey(values, together, grouping=False)
-        for rows, scores in blocks:
-            found = calibration.probabilities(scores)
-            probabilities[fresh[rows]] = discounted(found, unfamiliar[rows])
+        for verdict in self._verdicts(values, together):
+            probabilities[fresh[verdict.rows]] = verdict.stated
         return probabilities
 
     def belonging(self, items: Features, *, together: bool) -> Floats:
@@ -256,23 +263,29 @@ class Model:
         classes, known = classes or self.examples.classes, self._recognise(items.features)
         kept, values = _where(known < 0, items.features)
         groups = np.zeros(len(known), np.int64)
-        unfamiliar, groups[kept] = self._survey(values, together, grouping=True)
+
+        def number_groups(rows: Indices, survey: Survey | None) -> None:
+            for group in survey.groups() if survey else ():
+                groups[rows[group]] = groups.max() + 1
+
         if reject and len(kept):
+            for rows, survey in self._surveys(values, together):
+                number_groups(kept[rows], survey)
             rows, values = _where(self._belongs(values, together), values)
-            kept, (unfamiliar, _) = kept[rows], self._survey(values, together, grouping=False)
-        calibration, blocks = self._judged(values, together)
-        self._warn_of_few(classes, len(calibration.of_truth), coverage)
+            kept = kept[rows]
 
         candidates = [[classes[code]] if code >= 0 else [] for code in known]
-        best = np.where(known >= 0, 1, np.nan)
-        for rows, scores in blocks:
-            probabilities = calibration.probabilities(scores)
-            stated = discounted(probabilities, unfamiliar[rows])
-            best[kept[rows]] = stated.max(1)
-            sizes = calibration.candidates(probabilities, stated, coverage).sum(1)
-            ranked = np.argsort(-probabilities, 1, kind="stable")
+        best, held_out = np.where(known >= 0, 1, np.nan), None
+        for rows, calibration, plain, stated, survey in self._verdicts(values, together):
+            if not reject:
+                number_groups(kept[rows], survey)
+            best[kept[rows]], held_out = stated.max(1), len(calibration.of_truth)
+            sizes = calibration.candidates(plain, stated, coverage).sum(1)
+            ranked = np.argsort(-plain, 1, kind="stable")
             for row, codes, size in zip(kept[rows], ranked, sizes, strict=True):
                 candidates[row] = [classes[code] for code in codes[:size]]
+        if held_out is not None:
+            self._warn_of_few(classes, held_out, coverage)
         return pd.DataFrame(
             {
                 "label": pd.Series([own[0] if own else None for own in candidates], dtype=object),
@@ -282,24 +295,29 @@ class Model:
             }
         )
 
-    def _survey(self, items: Matrix, together: bool, *, grouping: bool) -> tuple[Floats, Indices]:
-        """Each item's chance of being of a kind with no example, and its group from 1, or 0."""
-        chances, numbers = np.zeros(len(items)), np.zeros(len(items), np.int64)
+    def _verdicts(self, items: Matrix, together: bool) -> Iterator[_Verdict]:
+        for rows, survey in self._surveys(items, together):
+            calibration, blocks = self._judged(items[rows], together)
+            stated = plain = np.empty((len(rows), len(self.examples.classes)))
+            for own, scores in blocks:
+                plain[own] = calibration.probabilities(scores)
+            if survey:
+                stated = restated(plain, survey.chances(plain.argmax(1), plain.max(1)))
+            yield _Verdict(rows, calibration, plain, stated, survey)
+
+    def _surveys(self, items: Matrix, together: bool) -> Iterator[tuple[Indices, Survey | None]]:
+        """Mixed blocks of rows. Only `auto` has a survey, and only of items judged together."""
         method = self.contender.method
         is_on = together and isinstance(method, Auto) and method.together
-        if not is_on or len(items) < _FEWEST_SURVEYED or items.shape[1] <= SHORT:
-            return chances, numbers
-        examples, codes = (
-            own[self.is_original] for own in (self.examples.features, self.examples.codes)
-        )
+        is_on = is_on and len(items) >= _FEWEST_SURVEYED and items.shape[1] > SHORT
         mixed = np.random.default_rng(self.seed).permutation(len(items))
-        for rows in map(np.sort, np.array_split(mixed, -(-len(items) // _MOST_SURVEYED))):
-            pile = Neighbourhood.of(np.concatenate([items[rows], examples]), self.seed)
-            found = unfamiliarity(pile, len(rows) + np.arange(len(codes)), codes)
-            chances[rows] = found[: len(rows)]
-            for group in unfamiliar_groups(pile, found) if grouping else ():
-                numbers[rows[group]] = numbers.max() + 1
-        return chances, numbers
+        blocks = np.array_split(mixed, -(-len(items) // _MOST_SURVEYED)) if len(items) else []
+        for rows in map(np.sort, blocks):
+            yield rows, self._survey(items[rows]) if is_on else None
+
+    def _survey(self, items: Matrix) -> Survey:
+        examples, is_kept = self.examples, self.is_original
+        return Survey.of(items, examples.features[is_kept], examples.codes[is_kept], self.seed)
 
     @property
     def _fewest_together(self) -> float:

@@ -13,7 +13,7 @@ from fewshot.labelling.repeats import folds_of
 from gaussianize.samples import Floats
 
 # From `python -m benchmarks.labels_fit`, on validation classes.
-WEIGHTS = {"centre": 0.2, "nearest_example": 0.18, "votes": 1.18, "size": -0.19}
+WEIGHTS = {"centre": 0.31, "nearest_example": 0.16, "votes": 0.98, "size": 0.41}
 _ROUNDS = 2
 # Of an unlabelled item in a centre, where an example has 1.
 _SAY = 0.3

@@ -1,0 +1,106 @@
+"""On real photos: near copies, examples that stay in the pile, and the cost of one item.
+
+python -m benchmarks.labels_photos IMAGES [--backbone timm/resnet18.a1_in1k]
+
+The first 12 classes of the novel split give 5 examples each, and 10 other photos.
+"""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from PIL import ImageEnhance
+
+from benchmarks.measuring import header, row
+from fewshot import Features, load_model
+from fewshot.backbones.extraction import embed_now, place
+from fewshot.backbones.loading import load_backbone
+from fewshot.data.images import find_images
+from fewshot.data.images.pixels import decode
+from fewshot.labelling.model import Model
+from fewshot.labelling.model_files import write_model
+from fewshot.labelling.review import review
+
+WAYS, SHOTS, OTHERS = 12, 5, 10
+CPU = torch.device("cpu")
+
+
+def near_copy(photo, random):
+    """As from a burst: up to a twentieth off each side, and a little lighter or darker."""
+    box = (np.array([0, 0, 1, 1]) + random.uniform(0, 0.05, 4) * [1, 1, -1, -1]) * (photo.size * 2)
+    return ImageEnhance.Brightness(photo.crop(tuple(box))).enhance(random.uniform(0.9, 1.1))
+
+
+def left_out(features, labels, copies_apart=False):
+    model = Model(Features(features, labels))
+    if copies_apart:
+        vars(model)["originals"] = np.arange(len(labels))
+    reviewed = review(model)
+    return f"{100 * reviewed.right / reviewed.judged:.1f}"
+
+
+def milliseconds(call, items):
+    """The median, in this process's CPU time."""
+    times = []
+    for item in items:
+        start = time.process_time()
+        call(item)
+        times.append(time.process_time() - start)
+    return 1000 * np.median(times)
+
+
+def opened(model):
+    with TemporaryDirectory() as folder:
+        write_model(model, Path(folder, "model"))
+        return load_model(Path(folder, "model"), device="cpu")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images")
+    parser.add_argument("--backbone", default="timm/resnet18.a1_in1k")
+    given, random = parser.parse_args(), np.random.default_rng(0)
+    warnings.simplefilter("ignore")
+    images, backbone = find_images(given.images, "novel"), load_backbone(given.backbone, None)
+    place(backbone, CPU)
+    items, classes = list(images.only(images.classes[:WAYS]).items()), images.classes[:WAYS]
+    photos = [[decode(i.content) for i in items if i.label == name] for name in classes]
+    known = [photo for own in photos for photo in own[:SHOTS]]
+    others = [photo for own in photos for photo in own[SHOTS : SHOTS + OTHERS]]
+    copies = [near_copy(photo, random) for photo in known * 2]
+    x, rest, near = (embed_now(each, backbone, CPU, {}) for each in (known, others, copies))
+    y, truth = np.repeat(classes, SHOTS), np.repeat(classes, OTHERS)
+
+    model = Model.fit(Features(x, y, provenance=backbone.provenance({})), backbone=given.backbone)
+    labeller, burst = opened(model), (np.concatenate([x, near]), np.tile(y, 3))
+    header("Leave-one-out", "With two near copies of each", "Were they left in", "Other photos")
+    accuracy = f"{100 * np.mean(labeller.predict(rest) == truth):.1f}"
+    row(left_out(x, y), left_out(*burst), left_out(*burst, copies_apart=True), accuracy)
+
+    header("Beside the other photos", "Doubtful among those", "Labels changed", "Their own kept")
+    alone = labeller.label(rest)
+    for name, extra in (("Nothing", x[:0]), ("The examples", x), ("Near copies", near[: len(x)])):
+        table = labeller.label(np.concatenate([rest, extra]))
+        own, added = table[: len(rest)], table[len(rest) :]
+        changed, kept = own["label"] != alone["label"], added["label"] == y[: len(extra)]
+        row(name, (own["candidates"].map(len) > 1).sum(), changed.sum(), kept.sum())
+
+    header("Examples", "Classes", "One feature vector, ms")
+    row(len(x), WAYS, f"{milliseconds(labeller.predict, rest):.1f}")
+    for count, ways in ((1000, 50), (5000, 200)):
+        made_up = random.normal(size=(ways, x.shape[1]))[np.arange(count) % ways]
+        made_up += random.normal(size=made_up.shape)
+        larger = Model(Features(made_up, np.arange(count) % ways), calibrations=model.calibrations)
+        row(count, ways, f"{milliseconds(opened(larger).predict, rest):.1f}")
+    header("One photo, ms", "Its backbone alone, ms")
+    labeller.predict(others[0])
+    calls = labeller.predict, lambda photo: embed_now([photo], backbone, CPU, {})
+    row(*(f"{milliseconds(call, others[:25]):.1f}" for call in calls))
+
+
+if __name__ == "__main__":
+    main()
