@@ -147,10 +147,15 @@ class Advice:
         ranked = np.argsort(-own, kind="stable")[:most]
         return [(self.classes[code], float(own[code])) for code in ranked if own[code] > 0]
 
-    def suggestions(self, count: int, skipped: Collection[int] = ()) -> list[Suggestion]:
+    def suggestions(
+        self, count: int, skipped: Collection[int] = (), pending: Collection[int] = ()
+    ) -> list[Suggestion]:
+        """The `pending` rows are about to be answered, so they cover their like as labels do."""
         points, doubt = self._guide.neighbourhood.smooth, 1 - self.probability
-        passed = np.array([*skipped], np.int64)
-        rows = choose(points, doubt, self._settled, passed, count, self._guide.seed)
+        settled, passed = (
+            np.array([*own], np.int64) for own in ([*self._settled, *pending], skipped)
+        )
+        rows = choose(points, doubt, settled, passed, count, self._guide.seed)
         return [Suggestion(row, self._reason(row)) for row in rows]
 
     def unfamiliar_groups(self, most: int = 12) -> list[list[int]]:

@@ -47,6 +47,16 @@ def test_the_next_suggestion_is_of_the_kind_with_no_label(monkeypatch, sample):
     assert sorted([*rows, *labelled]) == list(range(128))
 
 
+def test_a_pending_row_covers_its_kind_and_a_skipped_one_does_not():
+    x, truth = clusters([40, 20, 10])
+    advice = Guide(x).advise({})
+    (first,) = (each.row for each in advice.suggestions(1))
+    after_pending = advice.suggestions(2, pending=[first])
+    after_skipping = advice.suggestions(3, skipped=[first])
+    assert truth[first] not in [truth[each.row] for each in after_pending]
+    assert {truth[each.row] for each in after_skipping if each.row != first} == {0, 1, 2}
+
+
 def test_the_greedy_choice_is_that_of_recomputing_every_gain():
     random = np.random.default_rng(0)
     points, doubt = normalize(clusters([20, 15, 5])[0]), random.random(40)

@@ -156,6 +156,10 @@ def test_a_feature_file_goes_by_row_and_agrees_with_python(fewshot):
     assert examples(fewshot, "rows.npz") == {"0": 2, "1": 1, "3": 1}
     write_labels([(1, "a"), (48, "b")])
     assert fewshot(*arguments).refused("'48'", "'47'")
+    write_labels([("#REF!", "a"), (1, "a"), (2, "Wren"), (3, "wren")])
+    warnings = fewshot(*arguments).err
+    assert "such as row 2" in warnings
+    assert "'Wren'" in warnings
     Path("labels.csv").write_text(",id,label\n0,5,a\n1,7,b\n")
     assert fewshot(*arguments).refused("item,label")
 

@@ -61,13 +61,14 @@ def listed_labels(
     path: Path, is_name: Callable[[str], object], labelled: bool = True, noun: str = "image"
 ) -> list[tuple[str, str]]:
     """Each row's name and label. The table starts at the first row that holds a name."""
-    rows, advice = list(_rows(path)), "Write each row as filename,label."
+    rows = list(_rows(path))
+    advice = f"Write each row as {'filename' if noun == 'image' else 'item'},label."
     first = next((at for at, row in enumerate(rows) if any(map(is_name, row))), None)
     if first is None:
         filled = [row for row in rows if any(row)]
         is_blank = not filled or any(map(_LABEL_NAME.fullmatch, filled[-1]))
         raise (NoLabelsError if is_blank else InputError)(f"{path} names no {noun}.", advice)
-    header = next((row for row in reversed(rows[:first]) if any(row)), [])
+    header = _header(path, rows[:first], noun)
     name_at = _name_column(path, header, rows[first], is_name)
     body = {n: row for n, row in enumerate(rows[first:], first + 1) if any(row) and row != header}
     label_at = _label_column(path, header, [*body.values()], name_at) if labelled else name_at
@@ -97,6 +98,19 @@ def listed_labels(
 
 def _rows(path: Path) -> Iterator[list[str]]:
     return ([_TEXT_MARK.sub("", cell.strip()) for cell in row] for row in text_rows(path))
+
+
+def _header(path: Path, above: list[list[str]], noun: str) -> list[str]:
+    """The last row above the names that heads the labels, or else just the last."""
+    filled = [at for at, row in enumerate(above) if any(row)]
+    titled = [at for at in filled if any(map(_LABEL_NAME.fullmatch, above[at]))]
+    if titled and (skipped := [at + 1 for at in filled if at > titled[-1]]):
+        message = (
+            f"{path}: left out {counted(len(skipped), 'row')} for naming no {noun}, such as row "
+            f"{skipped[0]}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return above[(titled or filled)[-1]] if filled else []
 
 
 def _name_column(
