@@ -26,7 +26,7 @@ from fewshot.app.store import Check, Store
 from fewshot.data.features import Features
 from fewshot.labelling.piles import Pile
 
-CLASSES, DIMENSIONS, LABELS, ROUNDS, TRIALS = 50, 384, 300, 6, 4000
+CLASSES, DIMENSIONS, LABELS, ROUNDS, TRIALS = 50, 384, 300, 4, 4000
 SIZES = 5000, 50_000
 
 # Times a key from inside the page, and notes the gaps between frames meanwhile.
@@ -34,20 +34,19 @@ PRESS = """async (key) => {
   const main = document.querySelector("main"), start = performance.now(), gaps = [];
   const frame = () => new Promise(requestAnimationFrame);
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  let saved, last = start;
+  const first = () => document.querySelector(".card")?.id, before = first();
+  const isLoaded = () => [...document.querySelectorAll(".picture img")].every((i) => i.complete);
+  let saved, turned, shown, settled, last = start;
   do {
     await frame();
     gaps.push(performance.now() - last);
     last = performance.now();
     if (!document.querySelector("[data-kind=saving]")) saved ??= last - start;
-  } while (main.dataset.state !== "settled");
-  const settled = last - start;
-  while (![...document.querySelectorAll(".picture img")].every((image) => image.complete)) {
-    await frame();
-    gaps.push(performance.now() - last);
-    last = performance.now();
-  }
-  return { saved, settled, shown: last - start, gaps };
+    if (first() !== before) turned ??= last - start;
+    if (turned && isLoaded()) shown ??= last - start;
+    if (main.dataset.state === "settled") settled ??= last - start;
+  } while (!settled || (turned && !shown));
+  return { saved, turned, shown, settled, gaps };
 }"""
 
 
@@ -122,7 +121,7 @@ def milliseconds(count):
         "The guesses have followed": [each["settled"] for each in labels],
         "Processor time for that": [each["processor"] for each in labels],
         "Processor time to refit `LogisticRegression`": [refit(features, truth) for _ in labels],
-        "The next suggestions": [each["settled"] for each in screens],
+        "The next suggestions": [each["turned"] for each in screens],
         "With their pictures": [each["shown"] for each in screens],
         "The next 24 photos, with their pictures": [each["shown"] for each in pages],
         "Between frames": [gap for each in labels + screens + pages for gap in each["gaps"]],

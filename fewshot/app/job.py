@@ -67,6 +67,11 @@ class Job:
                 self._standing = revision, Standing(photos, said)
             yield self._standing
 
+    def latest(self) -> Standing:
+        """For long work, which should not hold up new guesses."""
+        with self.standing() as (_, standing):
+            return standing
+
     def tell(self, notices: list[Notice]) -> None:
         self._notices = notices
 

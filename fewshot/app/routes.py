@@ -17,13 +17,17 @@ from starlette.staticfiles import StaticFiles
 from fewshot.app.exports import Export, export
 from fewshot.app.job import Job
 from fewshot.app.photos import as_text
-from fewshot.app.screens import Json, Wanted, screen
+from fewshot.app.screens import Json, Wanted, open_suspects, screen
 from fewshot.labelling.sorting import require_destination
 from gaussianize.plumbing.errors import InputError
 
 Body = TypeVar("Body", bound=BaseModel)
 # Some Windows machines call scripts plain text, and browsers then refuse to run them.
 mimetypes.add_type("text/javascript", ".js")
+
+
+class _Nothing(BaseModel):
+    pass
 
 
 class _Labels(BaseModel):
@@ -56,9 +60,7 @@ def application(job: Job, token: str) -> Starlette:
     def write(asked: _Exporting) -> Json:
         with exporting:
             require_destination(job.output, job.folder)
-            with job.standing() as (_, standing):
-                pass
-            written = export(standing, asked.what, job.output)
+            written = export(job.latest(), asked.what, job.output)
         return {name: as_text(text) for name, text in written._asdict().items()}
 
     def picture(request: Request) -> Response:
@@ -79,6 +81,7 @@ def application(job: Job, token: str) -> Starlette:
     routes = [
         Route("/api/status", lambda request: JSONResponse({"status": job.status()})),
         post("screen", Wanted, show),
+        post("suspects", _Nothing, lambda _: {"count": len(open_suspects(job.latest()))}),
         post("label", _Labels, lambda asked: job.label(asked.answers, asked.draw)),
         post("rename", _Renaming, lambda to: job.rename(to.old, to.new, may_merge=to.merge)),
         post("undo", _Undoing, lambda asked: job.set_undone(asked.step, asked.undone)),

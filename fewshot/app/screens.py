@@ -9,9 +9,12 @@ from fewshot.app import spot_checks
 from fewshot.app.standing import Standing
 from fewshot.app.store import NONE_OF_THESE
 from fewshot.data.features import Indices
+from fewshot.labelling.suspects import Suspect
 
 _SUGGESTED, _BROWSED = 12, 24
 _SURE_FROM = 0.9
+# From here on new guesses take about a second, so suggestions are chosen a screen ahead.
+_LARGE_PILE = 10_000
 Json = dict[str, Any]
 
 
@@ -23,16 +26,14 @@ class Wanted(BaseModel):
     skipped: list[str] = []
     keep: Annotated[list[str], Field(max_length=_BROWSED)] = []
     """The photos of a screen that is in use, which stay where they are."""
+    ahead: Annotated[list[str], Field(max_length=_BROWSED)] = []
+    """The suggestions that were chosen to follow them, if any."""
 
 
 def screen(standing: Standing, wanted: Wanted) -> Json:
     photos, advice = standing.photos, standing.advice
     groups = [own for group in advice.unfamiliar_groups() if (own := _open(standing, group))]
-    suspects = {
-        each.row: each
-        for each in advice.suspects()
-        if each.row < photos.count and photos.digests[each.row] not in standing.said.reaffirmed
-    }
+    suspects = open_suspects(standing) if wanted.view == "suspects" else {}
     size = _SUGGESTED if wanted.view in ("suggested", "checks", "suspects") else _BROWSED
     kept = [row for row in _rows(standing, wanted.keep) if row < photos.count]
 
@@ -56,14 +57,35 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             card["candidates"] = [{"name": looks_like, "probability": float(suspect.probability)}]
             card["looksLike"] = looks_like
     if wanted.view in ("suggested", "checks") and not kept:
-        # Among photos with the same guess, the odd one out is easy to see.
-        cards.sort(key=lambda card: (card["guess"] is not None, card["guess"] or ""))
+        cards.sort(key=_by_guess)
+    if wanted.view == "suggested" and photos.count >= _LARGE_PILE:
+        ahead = _open(
+            standing, [row for row in _rows(standing, wanted.ahead) if row < photos.count]
+        )
+        ahead = ahead or _next_suggestions(standing, wanted, kept or rows)
     return {
-        "overview": _overview(standing) | {"groups": len(groups), "suspects": len(suspects)},
+        "overview": _overview(standing) | {"groups": len(groups)},
         "screen": {"cards": cards, "total": total, "page": page, "pages": pages},
-        "ahead": [photos.digests[row] for row in ahead],
+        "ahead": sorted((_card(standing, row, wanted.view) for row in ahead), key=_by_guess),
         "draw": standing.draw,
     }
+
+
+def open_suspects(standing: Standing) -> dict[int, Suspect]:
+    """They take longer than the guesses, so no other screen waits for them."""
+    photos = standing.photos
+    return {
+        each.row: each
+        for each in standing.advice.suspects()
+        if each.row < photos.count and photos.digests[each.row] not in standing.said.reaffirmed
+    }
+
+
+def _next_suggestions(standing: Standing, wanted: Wanted, pending: list[int]) -> list[int]:
+    checks = standing.round.checks if standing.round else ()
+    skipped = _rows(standing, [*wanted.skipped, *checks])
+    skipped += range(standing.photos.count, len(standing.photos.digests))
+    return [int(each.row) for each in standing.advice.suggestions(_SUGGESTED, skipped, pending)]
 
 
 def _rows(standing: Standing, digests: list[str]) -> list[int]:
@@ -78,10 +100,7 @@ def _open(standing: Standing, rows: list[int]) -> list[int]:
 def _listed(standing: Standing, wanted: Wanted) -> list[int]:
     photos, advice = standing.photos, standing.advice
     if wanted.view == "suggested":
-        checks = standing.round.checks if standing.round else ()
-        skipped = _rows(standing, [*wanted.skipped, *checks])
-        skipped += range(photos.count, len(photos.digests))
-        return [int(each.row) for each in advice.suggestions(_SUGGESTED, skipped)]
+        return _next_suggestions(standing, wanted, [])
     if wanted.view == "checks":
         rows = _next_checks(standing)
     else:
@@ -122,6 +141,11 @@ def _card(standing: Standing, row: int, view: str) -> Json:
             for code, probability in (advice.candidates(row) if label is None else ())
         ],
     }
+
+
+def _by_guess(card: Json) -> tuple[bool, str]:
+    """Among photos with the same guess, the odd one out is easy to see."""
+    return card["guess"] is not None, card["guess"] or ""
 
 
 def _overview(standing: Standing) -> Json:

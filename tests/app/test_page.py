@@ -180,7 +180,7 @@ def test_renaming_and_merging_in_two_tabs_and_through_a_reload(tab, serve):
     expect(tab["#classes bdi"]).to_have_text(["blue tit", "robin", "wren"])
     tab.page.reload()
     expect(tab["#title"]).to_have_text("wren")
-    expect(tab["#tally"]).to_have_text("6 of 60 photos labelled")
+    expect(tab["#tally"]).to_have_text("6 of 60 labelled")
 
 
 def test_new_kinds_and_second_looks(tab, serve):
@@ -194,6 +194,7 @@ def test_new_kinds_and_second_looks(tab, serve):
     tab.type("tit")
     assert {served.labels()[path] for path in group} == {"tit"}
 
+    expect(tab["#suspects-count"]).to_have_text("1")
     tab.click("[data-view=suspects]")
     assert tab.paths() == ["robin-9.png"]
     expect(tab[".caption"]).to_have_text("wrenor robin?")
@@ -213,6 +214,24 @@ def test_a_guess_that_has_just_changed_is_not_accepted(tab, serve):
     assert len(served.labels()) == 3
     tab.press("Enter")
     assert served.labels()["robin-1.png"] == "robin"
+
+
+def test_a_large_pile_shows_its_next_screen_before_the_new_guesses(tab, serve, monkeypatch):
+    monkeypatch.setattr("fewshot.app.screens._LARGE_PILE", 60)
+    served = serve()
+    served.teach()
+    seen = tab.open(served.address).paths()
+    for _ in range(2):
+        with served.job.standing():  # While this is held, no new guesses can be made.
+            tab.press("Control+a")
+            tab.page.keyboard.type("bird\n")
+            expect(tab[f".card[data-path='{seen[-1]}']"]).to_have_count(0)
+            shown = tab.paths()
+        assert tab.settle().paths() == shown
+        seen += shown
+    assert len(set(seen)) == 36
+    tab.press("Control+z")
+    assert tab.paths() == seen[12:24]
 
 
 def test_names_stay_text(tab, serve, pile, tmp_path):

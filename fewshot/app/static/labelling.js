@@ -1,7 +1,7 @@
 // Changing labels. Nothing is shown as done until the server says that it is on disk.
 
 import { request } from "./api.js";
-import { nextScreen, open, refresh, report, takeStatus } from "./screens.js";
+import { nextScreen, open, openFollowing, refresh, report, takeStatus } from "./screens.js";
 import { moveOn, shrink } from "./selection.js";
 import { changed, isOpen, offered, say, selectedCards, state } from "./state.js";
 import { NONE_OF_THESE } from "./words.js";
@@ -52,7 +52,7 @@ async function save(cards, labelOf) {
   for (const card of cards) state.saving.delete(card.photo);
   if (state.saving.size) return changed();
   const isFinished = !state.screen.cards.some(isOpen) && !["given", "all"].includes(state.wanted.view);
-  if (isFinished && !state.isOpening) open(state.wanted);
+  if (isFinished && !state.isOpening) openFollowing();
   else refresh();
 }
 

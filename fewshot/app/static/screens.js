@@ -5,6 +5,7 @@ import { selectAtStart } from "./selection.js";
 import { changed, classOf, isOpen, say, state } from "./state.js";
 
 const POLL_MS = 1000;
+const PAUSE_POLLS = 3;
 const MOST_SKIPPED = 5000;
 const SHRINKING_VIEWS = ["groups", "guessed", "suspects"];
 
@@ -12,10 +13,39 @@ let skipped = [];
 let shownRevision = -1;
 /** The screen to fetch next. Changes that come during a fetch are served by one more. */
 let due = null;
+/** The cards of the screen that comes next, where the server knows them. */
+let ahead = [];
+/** The revision whose suspects were last counted. */
+let countedRevision = -1;
+let quietPolls = 0;
+let isCounting = false;
+
+const photosOf = (cards) => cards.map((card) => card.photo);
 
 export function open(wanted, keep = []) {
   state.isOpening = true;
+  ahead = [];
   fetchSoon({ name: "", page: 0, ...wanted, keep });
+}
+
+/** After a screen's last answer. Suggestions that were chosen ahead need not wait for new guesses. */
+export function openFollowing() {
+  if (state.wanted.view !== "suggested" || !ahead.length) return open(state.wanted);
+  [state.screen, ahead] = [{ ...state.screen, cards: ahead }, []];
+  beginScreen();
+  return refresh();
+}
+
+function takeAhead(cards) {
+  // Once the present cards are drawn, so that their own pictures come first.
+  if (!ahead.length) setTimeout(fetchAhead, 0, photosOf(cards));
+  ahead = cards;
+}
+
+function beginScreen() {
+  state.answered.clear();
+  state.guessChangedAt.clear();
+  selectAtStart();
 }
 
 export function openView(view, name = "") {
@@ -47,8 +77,8 @@ export function previousScreen() {
 /** The photos stay in their places, with new guesses. A spot check's are the server's choice. */
 export function refresh() {
   if (state.isOpening) return;
-  const keep = state.screen.cards.map((card) => card.photo);
-  fetchSoon({ ...state.wanted, keep: state.wanted.view === "checks" ? [] : keep });
+  const keep = state.wanted.view === "checks" ? [] : photosOf(state.screen.cards);
+  fetchSoon({ ...state.wanted, keep, ahead: photosOf(ahead) });
 }
 
 export function takeStatus(status) {
@@ -73,9 +103,14 @@ async function fetchSoon(wanted) {
       const answer = await request("screen", { ...asked, skipped });
       takeStatus(answer.status);
       // An answer from before the latest label would show that label as missing.
-      if (due !== asked || answer.revision < state.status.revision) continue;
-      due = null;
-      show(asked, answer);
+      if (due === asked && answer.revision >= state.status.revision) {
+        due = null;
+        show(asked, answer);
+      } else if (!state.isOpening && `${asked.keep}` === `${photosOf(state.screen.cards)}`) {
+        // Its choice of the next screen is still good, and a quick user may get no later one.
+        takeAhead(answer.ahead);
+        due.ahead = photosOf(ahead);
+      }
     }
   } catch (error) {
     state.isOpening = !state.overview;
@@ -85,23 +120,20 @@ async function fetchSoon(wanted) {
   changed();
 }
 
-function show({ view, name }, { overview, screen, ahead, draw, revision }) {
+function show({ view, name }, { overview, screen, draw, revision, ahead: following }) {
   const earlier = new Map(state.screen.cards.map((card) => [card.photo, card]));
   const isSame = !state.isOpening && screen.cards.every((card) => earlier.has(card.photo));
   Object.assign(state, { overview, screen, draw, wanted: { view, name, page: screen.page } });
+  if (revision !== shownRevision) quietPolls = 0;
   shownRevision = revision;
+  takeAhead(following);
+  if (view === "suspects") [state.suspects, countedRevision] = [screen.total, revision];
   state.isOpening = false;
   if (isSame) {
     const turned = screen.cards.filter((card) => card.guess !== earlier.get(card.photo).guess);
     for (const card of turned) state.guessChangedAt.set(card.photo, performance.now());
     if (screen.cards.length < earlier.size) selectAtStart();
-  } else {
-    state.answered.clear();
-    state.guessChangedAt.clear();
-    selectAtStart();
-    // Once the cards are drawn, so that their own pictures come first.
-    setTimeout(fetchAhead, 0, ahead);
-  }
+  } else beginScreen();
   if (["guessed", "given"].includes(view) && !classOf(name)) openView("suggested");
   else history.replaceState(null, "", `#${new URLSearchParams({ view, name })}`);
 }
@@ -110,6 +142,18 @@ function viewInAddress() {
   const { view, name = "" } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   const isKnown = ["groups", "suspects", "checks", "guessed", "given", "all"].includes(view);
   return isKnown ? { view, name } : state.wanted;
+}
+
+/** Only in a pause, since it would slow the guesses down. */
+async function countSuspects() {
+  const { revision } = state.status;
+  quietPolls = revision === shownRevision ? quietPolls + 1 : 0;
+  if (quietPolls < PAUSE_POLLS || isCounting || revision === countedRevision) return;
+  isCounting = true;
+  const { count = state.suspects } = await request("suspects", {}).catch(() => ({}));
+  isCounting = false;
+  if (revision > countedRevision) [state.suspects, countedRevision] = [count, revision];
+  changed();
 }
 
 /** Notices progress, another tab's labels and changes to the folder. */
@@ -121,6 +165,7 @@ export async function keepPolling() {
       if (state.overview) refresh();
       else open(viewInAddress());
     }
+    countSuspects();
     changed();
   } catch (error) {
     state.trouble = error.message;

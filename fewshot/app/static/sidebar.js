@@ -1,9 +1,10 @@
 // The side list: how far the job has come, how good the guesses are, the views and the classes.
 
+import { showExporting } from "./dialogs.js";
 import { thumbnail } from "./dock.js";
 import { byId, element, setText, syncChildren } from "./dom.js";
 import { openClass, openView } from "./screens.js";
-import { classNames, onChange } from "./state.js";
+import { classNames, onChange, state } from "./state.js";
 import { className, counted, number, range } from "./words.js";
 
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
@@ -12,7 +13,7 @@ let drawn = {};
 
 function accuracyWords({ estimate, photos, given, canCheck }) {
   const rest = `the other ${number(photos - given)}`;
-  if (given === photos) return ["Nothing is left to guess", "All labelled", "Ready to export."];
+  if (given === photos) return ["Nothing is left to guess", "All labelled", "", "Export them"];
   if (!estimate) {
     const advice = canCheck ? ["", "Check a few at random"] : ["Name two classes, and guesses begin."];
     return [`Accuracy on ${rest}`, "Not measured", ...advice];
@@ -52,17 +53,17 @@ function classButton({ name }) {
   return element("button", properties, thumbnail(name), element("bdi", {}, className(name)), counts);
 }
 
-onChange(({ overview, status, wanted }) => {
+onChange(({ overview, status, wanted, suspects }) => {
+  setText(byId("suspects-count"), `${suspects || ""}`);
   if (!overview || (drawn.overview === overview && drawn.wanted === wanted)) return;
   drawn = { overview, wanted };
   document.title = `${status.pile} · fewshot label`;
   setText(byId("pile"), status.pile);
-  setText(byId("tally"), `${number(overview.given)} of ${counted(overview.photos, "photo")} labelled`);
+  setText(byId("tally"), `${number(overview.given)} of ${number(overview.photos)} labelled`);
   drawShares(overview);
   drawAccuracy(overview);
   for (const button of viewButtons) button.ariaCurrent = button.dataset.view === wanted.view;
   setText(byId("groups-count"), `${overview.groups || ""}`);
-  setText(byId("suspects-count"), `${overview.suspects || ""}`);
 
   const count = classNames().length;
   setText(byId("classes-title"), count ? counted(count, "class") : "No classes yet");
@@ -87,4 +88,4 @@ export function stepThroughList(step) {
 }
 
 for (const button of viewButtons) button.onclick = () => openView(button.dataset.view);
-byId("accuracy").onclick = () => openView("checks");
+byId("accuracy").onclick = () => (state.overview.given < state.overview.photos ? openView("checks") : showExporting());

@@ -5,6 +5,8 @@ export const state = {
   overview: null,
   wanted: { view: "suggested", name: "", page: 0 },
   screen: { cards: [], total: 0, page: 0, pages: 0 },
+  /** How many labels are worth a second look. It is asked for apart, in a quiet moment. */
+  suspects: 0,
   /** Identifies the guesses that are on show. */
   draw: null,
   cursor: 0,
