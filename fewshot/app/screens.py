@@ -13,7 +13,7 @@ from fewshot.labelling.suspects import Suspect
 
 _SUGGESTED, _BROWSED = 12, 24
 _SURE_FROM = 0.9
-# From here on new guesses take about a second, so suggestions are chosen a screen ahead.
+# From here on new guesses take about a second, so the page goes on to a screen chosen earlier.
 _LARGE_PILE = 10_000
 Json = dict[str, Any]
 
@@ -48,7 +48,8 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             listed = kept if kept and wanted.view == "suggested" else _listed(standing, wanted)
         total, pages = len(listed), -(-len(listed) // size)
         page = min(wanted.page, max(pages - 1, 0))
-        rows, ahead = (listed[at * size : (at + 1) * size] for at in (page, page + 1))
+        rows, nearby = (listed[page * size : (page + count) * size] for count in (1, 2))
+        ahead = [row for row in nearby if row not in (kept or rows)][:size]
 
     cards = [_card(standing, row, wanted.view) for row in kept or rows]
     for row, card in zip(kept or rows, cards, strict=True):
@@ -58,7 +59,8 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
             card["looksLike"] = looks_like
     if wanted.view in ("suggested", "checks") and not kept:
         cards.sort(key=_by_guess)
-    if wanted.view == "suggested" and photos.count >= _LARGE_PILE:
+    runs_ahead = wanted.view in ("suggested", "guessed") and photos.count >= _LARGE_PILE
+    if runs_ahead and wanted.view == "suggested":
         ahead = _open(
             standing, [row for row in _rows(standing, wanted.ahead) if row < photos.count]
         )
@@ -66,6 +68,7 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
     return {
         "overview": _overview(standing) | {"groups": len(groups)},
         "screen": {"cards": cards, "total": total, "page": page, "pages": pages},
+        "runsAhead": runs_ahead,
         "ahead": sorted((_card(standing, row, wanted.view) for row in ahead), key=_by_guess),
         "draw": standing.draw,
     }

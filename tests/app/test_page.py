@@ -234,6 +234,18 @@ def test_a_large_pile_shows_its_next_screen_before_the_new_guesses(tab, serve, m
     assert tab.paths() == seen[12:24]
 
 
+def test_so_does_a_large_class(tab, serve, monkeypatch):
+    monkeypatch.setattr("fewshot.app.screens._LARGE_PILE", 60)
+    served = serve()
+    served.label({"robin-0.png": "robin"})
+    first = tab.open(f"{served.address}#view=guessed&name=robin").paths()
+    with served.job.standing():
+        tab.page.keyboard.press("Shift+Enter")
+        expect(tab[f".card[data-path='{first[0]}']"]).to_have_count(0)
+        assert len({*first, *tab.paths()}) == 48
+    assert {*served.labels()} == {"robin-0.png", *first}
+
+
 def test_names_stay_text(tab, serve, pile, tmp_path):
     markup = "<img src=x onerror=alert(1)>"
     (pile / "robin-0.png").rename(pile / f"{markup}.png")

@@ -15,6 +15,7 @@ let shownRevision = -1;
 let due = null;
 /** The cards of the screen that comes next, where the server knows them. */
 let ahead = [];
+let mayRunAhead = false;
 /** The revision whose suspects were last counted. */
 let countedRevision = -1;
 let quietPolls = 0;
@@ -28,9 +29,9 @@ export function open(wanted, keep = []) {
   fetchSoon({ name: "", page: 0, ...wanted, keep });
 }
 
-/** After a screen's last answer. Suggestions that were chosen ahead need not wait for new guesses. */
+/** After a screen's last answer. In a large pile, the next need not wait for new guesses. */
 export function openFollowing() {
-  if (state.wanted.view !== "suggested" || !ahead.length) return open(state.wanted);
+  if (!mayRunAhead || !ahead.length) return open(state.wanted);
   [state.screen, ahead] = [{ ...state.screen, cards: ahead }, []];
   beginScreen();
   return refresh();
@@ -120,12 +121,13 @@ async function fetchSoon(wanted) {
   changed();
 }
 
-function show({ view, name }, { overview, screen, draw, revision, ahead: following }) {
+function show({ view, name }, { overview, screen, draw, revision, ahead: following, runsAhead }) {
   const earlier = new Map(state.screen.cards.map((card) => [card.photo, card]));
   const isSame = !state.isOpening && screen.cards.every((card) => earlier.has(card.photo));
   Object.assign(state, { overview, screen, draw, wanted: { view, name, page: screen.page } });
   if (revision !== shownRevision) quietPolls = 0;
   shownRevision = revision;
+  mayRunAhead = runsAhead;
   takeAhead(following);
   if (view === "suspects") [state.suspects, countedRevision] = [screen.total, revision];
   state.isOpening = false;
