@@ -29,6 +29,10 @@ from fewshot.labelling.piles import Pile
 CLASSES, DIMENSIONS, LABELS, ROUNDS, TRIALS = 50, 384, 300, 4, 4000
 SIZES = 5000, 50_000
 
+LOAD_PICTURES = """Promise.all([...document.querySelectorAll("img[src]")].map((image) => {
+  image.loading = "eager";
+  return image.decode();
+}))"""
 # Times a key from inside the page, and notes the gaps between frames meanwhile.
 PRESS = """async (key) => {
   const main = document.querySelector("main"), start = performance.now(), gaps = [];
@@ -109,6 +113,7 @@ def milliseconds(count):
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.goto(address)
         page.wait_for_selector(".card", timeout=0)
+        page.evaluate(LOAD_PICTURES)
         labels, screens = [], []
         for _ in range(ROUNDS):
             labels += [timed(page, "1"), timed(page, "1")]
