@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -201,8 +201,8 @@ class Model:
 
     @cached_property
     def _lone(self) -> LoneAuto:
-        support = self.transform(self.examples.features)
-        return LoneAuto(self.contender.method, self.base, support, self.examples.codes)
+        method, support = cast(Auto, self.contender.method), self.transform(self.examples.features)
+        return LoneAuto(method, self.base, support, self.examples.codes)
 
     @cached_property
     def _recognise(self) -> Recogniser:

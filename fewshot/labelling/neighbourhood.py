@@ -12,8 +12,7 @@ from fewshot.data.features import Indices, Matrix
 # These come from searches on validation classes.
 _RIDGE = 0.06
 _NEIGHBOURS, _CLOSEST = 12, 4
-_SHARPNESS = 1.25
-_PULL = 2.0
+_SHARPNESS, _PULL = 1.25, 2.0
 _STEPS_TO_CORE = 4
 
 _DAMPED_AXES = 32
@@ -70,7 +69,7 @@ def nearest_of(points: Matrix, others: Matrix) -> tuple[Matrix, Indices]:
 
 def _whitened(features: Matrix, sample: Indices, seed: int) -> Matrix:
     """Softened and centred, with the directions that dominate the pile damped."""
-    points = unit(np.sign(features) * np.abs(features) ** 0.75)
+    points = unit(np.copysign(np.abs(features) ** 0.75, features, dtype=np.float32))
     points = unit(points - points.mean(0))
     rank = min(_DAMPED_AXES, len(sample), points.shape[1])
     _, singular, axes = randomized_svd(points[sample], rank, n_iter=3, random_state=seed)

@@ -133,6 +133,17 @@ def test_a_kind_with_no_example_is_a_group_of_its_own(fewshot):
     assert "14 items, in 1 group" in result.err
 
 
+def test_a_pile_that_is_surveyed_in_blocks(monkeypatch):
+    monkeypatch.setattr("fewshot.labelling.model._MOST_SURVEYED", 100)
+    x, truth = clusters([50, 50, 50, 40], noise=0.7)
+    rows = firsts(truth, 5, 3)
+    model = Model.fit(Features(x[rows], truth[rows]))
+    table = model.label(Features(x), coverage=0.9, reject=False, together=True)
+    assert list(table["label"][:150].astype(int)) == list(truth[:150])
+    assert list(table["group"].notna()) == list(truth == 3)
+    assert table["group"].nunique() == 2
+
+
 def test_restated_probabilities_keep_their_order_and_give_the_best_its_chance():
     random = np.random.default_rng(0)
     before, chances = random.dirichlet(np.ones(5), 200), random.uniform(0.25, 1, 200)
