@@ -1,19 +1,25 @@
 """Running a backbone over images, a batch at a time."""
 
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.cache import Cache, Vector, cache_key
 from fewshot.backbones.unfinished import Unfinished, Vectors
 from fewshot.data.features import Features
 from fewshot.data.images import Images, Item
-from fewshot.data.images.decoding import Reader
-from fewshot.data.images.pixel_ranges import PixelRanges
+from fewshot.data.images.decoding import Reader, why_unreadable
+from fewshot.data.images.pixel_ranges import PixelRanges, extremes, kind_of, range_for
+from fewshot.data.images.pixels import UNREADABLE, as_seen, decode
 from fewshot.data.images.twins import content_digest, warn_of_twins
 from fewshot.data.leaks import THESE_CLASSES
 from fewshot.devices import fast_precision, mixed_precision
@@ -21,6 +27,16 @@ from gaussianize.plumbing.errors import InputError
 
 # On a CPU, a larger batch's activations fall out of the cache.
 _BATCH = {"cpu": 8, "cuda": 256}
+
+
+class Extraction(NamedTuple):
+    features: Features
+    digests: list[bytes]
+    """Of each row's file."""
+    skipped: dict[str, str]
+    """Why each image that has no row could not be read."""
+    embedded: int
+    """How many images went through the backbone."""
 
 
 def extract(
@@ -31,35 +47,91 @@ def extract(
     unfinished: Unfinished | None = None,
 ) -> Features:
     """The features of every image that can be read. Each other one is named in a warning."""
+    return _extract(images, backbone, device, ranges, unfinished, None).features
+
+
+def extract_cached(
+    images: Images, backbone: Backbone, device: torch.device, ranges: PixelRanges | None = None
+) -> Extraction:
+    """As `extract`, but only what the user's cache lacks goes through the backbone."""
+    with closing(Cache()) as cache:
+        return _extract(images, backbone, device, ranges, None, cache)
+
+
+def embed_now(
+    photos: Sequence[Path | Image.Image],
+    backbone: Backbone,
+    device: torch.device,
+    ranges: PixelRanges,
+) -> NDArray[np.float32]:
+    """A row for every photo, or an error, with no threads or cache. First `place` the backbone."""
+    known = {**backbone.pixel_ranges, **ranges}
+
+    def range_of(values: NDArray[Any]) -> Sequence[float]:
+        return known.get(kind_of(values)) or range_for(*extremes(values))
+
+    def pixels(photo: Path | Image.Image) -> Tensor:
+        try:
+            if isinstance(photo, Image.Image):
+                return backbone.preprocess(as_seen(photo, range_of))
+            return backbone.preprocess(decode(photo.expanduser(), range_of))
+        except UNREADABLE as error:
+            cause = f"Cannot read {photo}: {why_unreadable(error)}."
+            raise InputError(cause, "Give the path of each photo.") from None
+
+    network, size = backbone.network, _BATCH[device.type]
+    batches = ([*map(pixels, photos[at : at + size])] for at in range(0, len(photos), size))
+    return np.concatenate([_vectors(network, batch, device) for batch in batches])
+
+
+class _Loaded(NamedTuple):
+    digest: bytes
+    key: bytes
+    vector: Vector | None
+    pixels: Tensor | None
+
+
+def _extract(
+    images: Images,
+    backbone: Backbone,
+    device: torch.device,
+    ranges: PixelRanges | None,
+    unfinished: Unfinished | None,
+    cache: Cache | None,
+) -> Extraction:
     reader = Reader(images, {**backbone.pixel_ranges, **(ranges or {})})
     kept: Vectors = unfinished.kept(backbone, reader.measure) if unfinished else {}
-    network = backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    place(backbone, device)
 
-    def load(item: Item) -> tuple[bytes, Tensor | None]:
+    def load(item: Item) -> _Loaded:
         digest = content_digest(item.content)
-        return digest, None if digest in kept else backbone.preprocess(reader.picture(item))
+        key = cache_key(digest, backbone, reader.ranges_of(item)) if cache else digest
+        vector = cache.get(key) if cache else kept.get(key)
+        pixels = backbone.preprocess(reader.picture(item)) if vector is None else None
+        return _Loaded(digest, key, vector, pixels)
 
-    features = np.empty((0, 0), np.float32)
+    features, embedded = np.empty((0, 0), np.float32), 0
     names: list[str] = []
     labels: list[str | None] = []
     digests: list[bytes] = []
     with (
         unfinished.saving(lambda: backbone.provenance(reader.ranges))
         if unfinished
-        else nullcontext(lambda vectors: None)
+        else nullcontext(cache.put if cache else lambda vectors: None)
     ) as save:
         for batch in reader.batches(load, _BATCH[device.type], "Extracting features"):
-            new = {digest: pixels for _, (digest, pixels) in batch if pixels is not None}
-            made = dict(zip(new, _vectors(network, [*new.values()], device), strict=True))
+            new = {own.key: own.pixels for _, own in batch if own.pixels is not None}
+            made = dict(zip(new, _vectors(backbone.network, [*new.values()], device), strict=True))
             save(made.items())
-            for item, (digest, _) in batch:
-                vector = made[digest] if digest in made else kept[digest]
+            embedded += len(made)
+            for item, own in batch:
+                vector = made[own.key] if own.vector is None else own.vector
                 if not names:
                     features = np.empty((images.count, len(vector)), np.float32)
                 features[len(names)] = vector
                 names.append(item.name)
                 labels.append(item.label)
-                digests.append(digest)
+                digests.append(own.digest)
     if not names:
         raise InputError(f"{images.name} has no image that can be read.", "Use JPEG or PNG.")
     if unfinished:
@@ -75,7 +147,11 @@ def extract(
         item_names=names,
     )
     warn_of_twins(images, found.features, names, labels, digests)
-    return found
+    return Extraction(found, digests, reader.skipped, embedded)
+
+
+def place(backbone: Backbone, device: torch.device) -> None:
+    backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _vectors(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,12 @@ from fewshot.labelling.calibration import (
     known_log_odds,
     rejection_floor,
 )
+from fewshot.labelling.confidence import restated
+from fewshot.labelling.lone import LoneAuto
+from fewshot.labelling.repeats import SHORT, Recogniser, can_be_hidden, originals
 from fewshot.labelling.scoring import Scorer
 from fewshot.labelling.short_vectors import NEAREST_MEAN, Hits, NearestMean, lengths_matter
+from fewshot.labelling.survey import Survey
 from fewshot.methods.auto import Auto, OpenSetAuto
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
@@ -36,6 +40,8 @@ AUTO = Contender("auto", Auto())
 # Past this many examples, they are left out a twentieth at a time.
 _MOST_SINGLY = 300
 _FOLDS = 20
+# Items are surveyed at least and at most this many at a time.
+_FEWEST_SURVEYED, _MOST_SURVEYED = 10, 20_000
 
 
 def require_learnable(name: str, examples: int, classes: int) -> None:
@@ -49,6 +55,16 @@ def require_learnable(name: str, examples: int, classes: int) -> None:
             f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}.",
             "Use fewer; with that many, an ordinary classifier will do well.",
         )
+
+
+class _Verdict(NamedTuple):
+    rows: Indices
+    calibration: Calibration
+    plain: Floats
+    """[item, class], as the held-out examples would have them."""
+    stated: Floats
+    """The same in the light of the survey."""
+    survey: Survey | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,32 +115,49 @@ class Model:
             # Rectifying prototypes goes wrong on features that are not centred at all.
             summary = _as_base(examples, transform)
         model = cls(examples, contender, transform, summary, whitening, seed, backbone)
-        if contender == AUTO and lengths_matter(examples, model._hits):
+        if contender == AUTO and model._lengths_matter():
             return replace(model, contender=NEAREST_MEAN, base=None, whitening=None)
         return model
+
+    @cached_property
+    def originals(self) -> Indices:
+        return originals(self.examples.features, self.examples.codes)
+
+    @property
+    def is_original(self) -> Hits:
+        """False for the second and later of some near copies."""
+        return np.asarray(self.originals == np.arange(len(self.originals)))
 
     @cached_property
     def left_out(self) -> tuple[Floats, int | None]:
         """Each example's scores with its label hidden, and the folds, unless each was its own.
 
-        A class's only example has NaN.
+        Near copies are hidden together. A class's only example has NaN, as have its copies.
         """
-        sizes = np.bincount(self.examples.codes)
-        judged = int(sizes[sizes > 1].sum())
+        judged = int((can_be_hidden(self.examples.codes, self.originals) & self.is_original).sum())
         folds = _FOLDS if judged > _MOST_SINGLY else None
-        found = np.full((len(self.examples.codes), len(sizes)), np.nan)
+        found = np.full((len(self.examples.codes), len(self.examples.classes)), np.nan)
         hidden = self.scorer(together=False).folds(folds or judged)
         for rows, scores in track(hidden, "Leaving examples out", folds or judged):
             found[rows] = scores
         return found, folds
 
-    def _hits(self) -> Hits:
-        scores, _ = self.left_out
-        return np.asarray((scores.argmax(1) == self.examples.codes) & ~np.isnan(scores[:, 0]))
+    def _lengths_matter(self) -> bool:
+        values, codes = (
+            self.examples.features[self.is_original],
+            self.examples.codes[self.is_original],
+        )
+
+        def hits() -> Hits:
+            scores = self.left_out[0][self.is_original]
+            return np.asarray((scores.argmax(1) == codes) & ~np.isnan(scores[:, 0]))
+
+        return lengths_matter(values, codes, hits)
 
     def __getstate__(self) -> dict[str, Any]:
         """A prepared method may be a closure, which would not pickle."""
-        return {name: own for name, own in vars(self).items() if name != "left_out"} | {
+        derived = "left_out", "_recognise", "_lone"
+        return {name: own for name, own in vars(self).items() if name not in derived} | {
             "_scorers": {}
         }
 
@@ -153,15 +186,32 @@ class Model:
                 transform = FeatureTransform()
             form = contender if together else contender.for_lone_queries()
             support, codes = transform(self.examples.features), self.examples.codes
+            is_lone_auto = type(form.method) is Auto and not form.method.together
             self._scorers[together, open_set] = Scorer(
                 form.method.prepare(base),
                 transform,
                 support,
                 codes,
+                self.originals,
                 self.seed,
                 is_mass=form.trait("_scores_are_mass"),
+                prepared=(lambda items: self._lone(items)) if is_lone_auto else None,
             )
         return self._scorers[together, open_set]
+
+    @cached_property
+    def _lone(self) -> LoneAuto:
+        method, support = cast(Auto, self.contender.method), self.transform(self.examples.features)
+        return LoneAuto(method, self.base, support, self.examples.codes)
+
+    @cached_property
+    def _recognise(self) -> Recogniser:
+        return Recogniser(self.examples.features, self.examples.codes)
+
+    def prepare_for_one(self) -> None:
+        """Now, so that the first lone item is as quick as the others."""
+        self._recognise(self.examples.features[:1])
+        list(self._judged(self.examples.features[:1], together=False)[1])
 
     def calibrate(self, *, together: bool) -> None:
         """Now, for a batch of any size. Otherwise a form is calibrated when it is first used."""
@@ -179,12 +229,14 @@ class Model:
         return self.calibrations[together]
 
     def probabilities(self, items: Features, *, together: bool) -> Floats:
-        """[item, class]."""
+        """[item, class]. An item that is an example has its label for certain, and no say."""
         self.require_match(items)
-        calibration, blocks = self._judged(items.features, together)
-        probabilities = np.empty((len(items.features), len(self.examples.classes)))
-        for rows, scores in blocks:
-            probabilities[rows] = calibration.probabilities(scores)
+        known = self._recognise(items.features)
+        fresh, values = _where(known < 0, items.features)
+        probabilities = np.zeros((len(known), len(self.examples.classes)))
+        probabilities[known >= 0, known[known >= 0]] = 1
+        for verdict in self._verdicts(values, together):
+            probabilities[fresh[verdict.rows]] = verdict.stated
         return probabilities
 
     def belonging(self, items: Features, *, together: bool) -> Floats:
@@ -203,31 +255,77 @@ class Model:
         together: bool,
         classes: Sequence[Any] | None = None,
     ) -> pd.DataFrame:
-        """Rejected items get no label, and have no say in the labels of the others."""
-        self.require_match(items)
-        classes, count = classes or self.examples.classes, len(items.features)
-        kept = self._known_rows(items, together) if reject else np.arange(count)
-        values = items.features[kept] if reject else items.features
-        calibration, blocks = self._judged(values, together)
-        self._warn_of_few(classes, len(calibration.of_truth), coverage)
+        """Rejected items get no label. Neither they nor the examples among the items have a say.
 
-        candidates: list[list[Any]] = [[] for _ in range(count)]
-        best = np.full(count, np.nan)
-        for rows, scores in blocks:
-            probabilities = calibration.probabilities(scores)
-            best[kept[rows]] = probabilities.max(1)
-            sizes = calibration.candidates(probabilities, coverage).sum(1)
-            ranked = np.argsort(-probabilities, 1, kind="stable")
+        `group` numbers the sets of items that look like one another and like no known class.
+        """
+        self.require_match(items)
+        classes, known = classes or self.examples.classes, self._recognise(items.features)
+        kept, values = _where(known < 0, items.features)
+        groups = np.zeros(len(known), np.int64)
+
+        def number_groups(rows: Indices, survey: Survey | None) -> None:
+            for group in survey.groups() if survey else ():
+                groups[rows[group]] = groups.max() + 1
+
+        if reject and len(kept):
+            for rows, survey in self._surveys(values, together):
+                number_groups(kept[rows], survey)
+            rows, values = _where(self._belongs(values, together), values)
+            kept = kept[rows]
+
+        candidates = [[classes[code]] if code >= 0 else [] for code in known]
+        best, held_out = np.where(known >= 0, 1, np.nan), None
+        for rows, calibration, plain, stated, survey in self._verdicts(values, together):
+            if not reject:
+                number_groups(kept[rows], survey)
+            best[kept[rows]], held_out = stated.max(1), len(calibration.of_truth)
+            sizes = calibration.candidates(plain, stated, coverage).sum(1)
+            ranked = np.argsort(-plain, 1, kind="stable")
             for row, codes, size in zip(kept[rows], ranked, sizes, strict=True):
                 candidates[row] = [classes[code] for code in codes[:size]]
-        labels = pd.Series([each[0] if each else None for each in candidates], dtype=object)
-        return pd.DataFrame({"label": labels, "probability": best, "candidates": candidates})
+        if held_out is not None:
+            self._warn_of_few(classes, held_out, coverage)
+        return pd.DataFrame(
+            {
+                "label": pd.Series([own[0] if own else None for own in candidates], dtype=object),
+                "probability": best,
+                "candidates": candidates,
+                "group": pd.Series(groups, dtype="Int64").where(groups > 0),
+            }
+        )
+
+    def _verdicts(self, items: Matrix, together: bool) -> Iterator[_Verdict]:
+        for rows, survey in self._surveys(items, together):
+            calibration, blocks = self._judged(items[rows], together)
+            stated = plain = np.empty((len(rows), len(self.examples.classes)))
+            for own, scores in blocks:
+                plain[own] = calibration.probabilities(scores)
+            if survey:
+                stated = restated(plain, survey.chances(plain.argmax(1), plain.max(1)))
+            yield _Verdict(rows, calibration, plain, stated, survey)
+
+    def _surveys(self, items: Matrix, together: bool) -> Iterator[tuple[Indices, Survey | None]]:
+        """Mixed blocks of rows. Only `auto` has a survey, and only of items judged together."""
+        method = self.contender.method
+        is_on = together and isinstance(method, Auto) and method.together
+        is_on = is_on and len(items) >= _FEWEST_SURVEYED and items.shape[1] > SHORT
+        mixed = np.random.default_rng(self.seed).permutation(len(items))
+        blocks = np.array_split(mixed, -(-len(items) // _MOST_SURVEYED)) if len(items) else []
+        for rows in map(np.sort, blocks):
+            yield rows, self._survey(items[rows]) if is_on else None
+
+    def _survey(self, items: Matrix) -> Survey:
+        examples, is_kept = self.examples, self.is_original
+        return Survey.of(items, examples.features[is_kept], examples.codes[is_kept], self.seed)
 
     @property
     def _fewest_together(self) -> float:
         return float(self.contender.trait("fewest_queries") * len(self.examples.classes))
 
     def _can_be_together(self, count: float, asked: bool) -> bool:
+        if count <= 1 and type(self.contender.method) is Auto:
+            return False
         return bool(
             asked and self.contender.trait("transductive") and count >= self._fewest_together
         )
@@ -246,17 +344,15 @@ class Model:
         together = self._can_be_together(len(items), together)
         return self.calibration(together, items), self.scorer(together).scores(items, "Labelling")
 
-    def _known_rows(self, items: Features, together: bool) -> Indices:
+    def _belongs(self, items: Matrix, together: bool) -> Hits:
         """The odds of belonging move with the batch, so examples are held out within it."""
-        scores, _ = self.scorer(together, open_set=True).held_out(
-            items.features if together else None
-        )
+        scores, _ = self.scorer(together, open_set=True).held_out(items if together else None)
         floor = rejection_floor(known_log_odds(scores))
-        return np.flatnonzero(self.belonging(items, together=together) >= floor)
+        return self.belonging(Features(items), together=together) >= floor
 
     def _warn_of_few(self, classes: Sequence[Any], held_out: int, coverage: float) -> None:
         promise = f"Too few examples to promise {100 * coverage:g}% coverage"
-        sizes = np.bincount(self.examples.codes)
+        sizes = np.bincount(self.examples.codes[self.is_original])
         alone = [classes[code] for code in np.flatnonzero(sizes == 1).tolist()]
         if held_out < (needed := fewest_held_out(coverage)):
             message = (
@@ -268,6 +364,11 @@ class Model:
         else:
             return
         warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _where(is_kept: Hits, items: Matrix) -> tuple[Indices, Matrix]:
+    """Those rows and their values, with no copy if they are all."""
+    return np.flatnonzero(is_kept), items if is_kept.all() else items[is_kept]
 
 
 def _as_base(base: Features, transform: FeatureTransform) -> Base:

@@ -27,8 +27,13 @@ def _own_range(values: NDArray[Any]) -> Sequence[float]:
     return range_for(*extremes(values))
 
 
-def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
-    """For values of over 8 bits, `range_of` gives those that become black and white."""
+def decode(
+    content: Content, range_of: RangeOf = _own_range, at_least: int | None = None
+) -> Image.Image:
+    """For values of over 8 bits, `range_of` gives those that become black and white.
+
+    A JPEG is read faster if its sides may shrink, to `at_least` pixels.
+    """
     if isinstance(content, np.ndarray):
         if content.dtype != np.uint8 or content.shape[2:] not in ((), (1,), (3,)):
             raise ValueError(f"it is {content.dtype} of shape {content.shape}, not RGB in uint8")
@@ -36,12 +41,24 @@ def decode(content: Content, range_of: RangeOf = _own_range) -> Image.Image:
     try:
         with _opened(content) as file:
             is_deep = _is_deep(file)
+            if at_least and file.format in ("JPEG", "MPO"):
+                file.draft("RGB", (at_least, at_least))
             image = _upright(file)
     except _UnusualTiffError:
         values = _tiff_floats(content)
         return Image.fromarray(eight_bit(values, *range_of(values))).convert("RGB")
-    if is_deep:
-        values = _full_values(content, image)
+    return _in_rgb(image, _full_values(content, image) if is_deep else None, range_of)
+
+
+def as_seen(image: Image.Image, range_of: RangeOf) -> Image.Image:
+    """What `decode` gives, from an image that is open already."""
+    upright = _upright(image)
+    return _in_rgb(upright, np.asarray(upright) if image.mode[0] in "IF" else None, range_of)
+
+
+def _in_rgb(image: Image.Image, values: NDArray[Any] | None, range_of: RangeOf) -> Image.Image:
+    """`values` are those of an image of over 8 bits."""
+    if values is not None:
         black, white = range_of(values)
         # Pillow's own reading of colour is already that of the full 16 bits.
         if values.ndim == 2 or (black, white) != UNRECORDED["integer"]:
@@ -100,7 +117,7 @@ def _opened(content: Any) -> ImageFile.ImageFile:
         raise ValueError("it is not an image in a known format") from None
 
 
-def _upright(file: ImageFile.ImageFile) -> Image.Image:
+def _upright(file: Image.Image) -> Image.Image:
     try:
         return ImageOps.exif_transpose(file)
     except RuntimeError as error:  # As the HEIC and AVIF decoders report some damage.

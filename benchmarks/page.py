@@ -1,0 +1,173 @@
+"""The labelling page: how soon it answers in Chromium, and how often its interval is right.
+
+python -m benchmarks.page [speed] [coverage]
+"""
+
+import hashlib
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.measuring import DATA, header, row
+from fewshot import load_features
+from fewshot.app.job import Job
+from fewshot.app.photos import Photos, stamp_of
+from fewshot.app.server import listen, serving
+from fewshot.app.spot_checks import SCREEN, estimate, random_order
+from fewshot.app.store import Check, Store
+from fewshot.data.features import Features
+from fewshot.labelling.piles import Pile
+
+CLASSES, DIMENSIONS, LABELS, ROUNDS, TRIALS = 50, 384, 300, 4, 4000
+SIZES = 5000, 50_000
+
+LOAD_PICTURES = """Promise.all([...document.querySelectorAll("img[src]")].map((image) => {
+  image.loading = "eager";
+  return image.decode();
+}))"""
+# Times a key from inside the page, and notes the gaps between frames meanwhile.
+PRESS = """async (key) => {
+  const main = document.querySelector("main"), start = performance.now(), gaps = [];
+  const frame = () => new Promise(requestAnimationFrame);
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  const first = () => document.querySelector(".card")?.id, before = first();
+  const isLoaded = () => [...document.querySelectorAll(".picture img")].every((i) => i.complete);
+  let saved, turned, shown, settled, last = start;
+  do {
+    await frame();
+    gaps.push(performance.now() - last);
+    last = performance.now();
+    if (!document.querySelector("[data-kind=saving]")) saved ??= last - start;
+    if (first() !== before) turned ??= last - start;
+    if (turned && isLoaded()) shown ??= last - start;
+    if (main.dataset.state === "settled") settled ??= last - start;
+  } while (!settled || (turned && !shown));
+  return { saved, turned, shown, settled, gaps };
+}"""
+
+
+@contextmanager
+def job_of(features):
+    """Ready-made features in place of embedding. Every row shows one 12-megapixel JPEG."""
+    with tempfile.TemporaryDirectory() as scratch, closing(Store(Path(scratch, "s"))) as store:
+        photo, count = Path(scratch, "photo.jpg"), len(features)
+        blots = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
+        Image.fromarray(blots).resize((4000, 3000)).save(photo)
+        digests = [hashlib.sha256(str(n).encode()).hexdigest() for n in range(count)]
+        named = Features(features, None, item_names=[str(photo)] * count)
+        pile = Pile(named, count, {}, digests, {}, 0, "")
+        job = Job(Path(scratch), store, Path(scratch))
+        job.show(Photos(Path(scratch), pile, {str(photo): stamp_of(photo)}))
+        yield job
+
+
+def teach(job, truth, labels, batch):
+    """The true labels answer the suggestions."""
+    for _ in range(labels // batch):
+        with job.standing() as (_, standing):
+            rows = [each.row for each in standing.advice.suggestions(batch)]
+        photos = job.photos
+        job.label({photos.digests[r]: truth[photos.pile_rows[r]] for r in rows})
+
+
+def long_tailed(count):
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(1, CLASSES + 1)
+    truth = random.choice(CLASSES, count, p=shares / shares.sum())
+    centres = random.normal(size=(CLASSES, DIMENSIONS))
+    features = centres[truth] + 2 * random.normal(size=(count, DIMENSIONS))
+    return features.astype(np.float32), [f"kind {code}" for code in truth]
+
+
+def timed(page, key, pause_ms=500):
+    page.wait_for_timeout(pause_ms)
+    start = time.process_time()
+    return page.evaluate(PRESS, key) | {"processor": 1e3 * (time.process_time() - start)}
+
+
+def refit(features, truth):
+    """The peer: what a loop round scikit-learn would do after each label, with no page."""
+    start = time.process_time()
+    LogisticRegression().fit(features[:LABELS], truth[:LABELS]).predict_proba(features)
+    return 1e3 * (time.process_time() - start)
+
+
+def milliseconds(count):
+    features, truth = long_tailed(count)
+    with (
+        job_of(features) as job,
+        listen(0) as listener,
+        serving(job, listener) as address,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        teach(job, truth, LABELS, 100)
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page.goto(address)
+        page.wait_for_selector(".card", timeout=0)
+        page.evaluate(LOAD_PICTURES)
+        labels, screens = [], []
+        for _ in range(ROUNDS):
+            labels += [timed(page, "1"), timed(page, "1")]
+            page.keyboard.press("Control+a")
+            screens.append(timed(page, "1"))
+        page.click("[data-view=all]")
+        pages = [timed(page, "PageDown", 3000) for _ in range(ROUNDS)]
+    return {
+        "A label is on disk": [each["saved"] for each in labels],
+        "The guesses have followed": [each["settled"] for each in labels],
+        "Processor time for that": [each["processor"] for each in labels],
+        "Processor time to refit `LogisticRegression`": [refit(features, truth) for _ in labels],
+        "The next suggestions": [each["turned"] for each in screens],
+        "With their pictures": [each["shown"] for each in screens],
+        "The next 24 photos, with their pictures": [each["shown"] for each in pages],
+        "Between frames": [gap for each in labels + screens + pages for gap in each["gaps"]],
+    }
+
+
+def speed():
+    columns = [milliseconds(count) for count in SIZES]
+    header("Milliseconds: median (worst)", *(f"{count:,} photos" for count in SIZES))
+    for name in columns[0]:
+        row(name, *(f"{np.median(own[name]):,.0f} ({max(own[name]):,.0f})" for own in columns))
+
+
+def holds(is_right, order, checked):
+    """Whether the interval holds the accuracy of the photos not checked, and its lower end."""
+    checks = [Check(place, is_right[at]) for place, at in enumerate(order[:checked])]
+    found = estimate(checks, len(order))
+    return found.low <= is_right[order[checked:]].mean() <= found.high, found.low
+
+
+def coverage():
+    print(f"How often the interval holds the truth, in {TRIALS:,} draws.")
+    counts = range(SCREEN, 9 * SCREEN, SCREEN)
+    header("Features", "Labels", "Accuracy", "12", "24", "48", "96", "Stopping at the best look")
+    for name, labels in [("clinc-minilm", 60), ("clinc-minilm", 240), ("mini-small", 120)]:
+        features = load_features(DATA / "features" / f"{name}-novel.npz")
+        with job_of(features.features) as job:
+            teach(job, features.labels.astype(str).tolist(), labels, 30)
+            with job.standing() as (_, standing):
+                guesses = np.array([standing.name(code) for code in standing.guessed])
+        is_right = guesses == features.labels[job.photos.pile_rows].astype(str)
+        rest, held = standing.check_order, []
+        for trial in range(TRIALS):
+            order = random_order(rest, str(trial), standing.draw)
+            looks = [holds(is_right, order, checked) for checked in counts]
+            best = max(looks, key=lambda look: look[1])
+            held.append([looks[n][0] for n in (0, 1, 3, 7)] + [best[0]])
+        shares = [is_right[rest].mean(), *np.mean(held, 0)]
+        row(name, labels, *(f"{share:.1%}" for share in shares))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["speed", "coverage"]:
+        {"speed": speed, "coverage": coverage}[part]()
