@@ -18,12 +18,26 @@ def resolve_device(name: str) -> torch.device:
     return torch.device("cuda" if has_gpu else "cpu")
 
 
+def backbone_device(name: str) -> torch.device:
+    """Apple's MPS can run a backbone, but not the methods, which need float64."""
+    if name not in (names := ("auto", "cpu", "cuda", "mps")):
+        raise unknown_name("device", name, names)
+    if name in ("auto", "mps") and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if name == "mps":
+        raise InputError(
+            "The device is mps, but PyTorch finds no Apple GPU here.", Remedy("Use {device} cpu.")
+        )
+    return resolve_device(name)
+
+
 def fast_precision(device: torch.device) -> torch.dtype:
     """The narrowest type that this device multiplies natively; float32 on most CPUs."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:

@@ -23,10 +23,12 @@ from fewshot.data.images.pixels import UNREADABLE, as_seen, decode
 from fewshot.data.images.twins import content_digest, warn_of_twins
 from fewshot.data.leaks import THESE_CLASSES
 from fewshot.devices import fast_precision, mixed_precision
-from gaussianize.plumbing.errors import InputError
+from fewshot.solvers.memory import Halving, free_floats
+from gaussianize.plumbing.errors import InputError, Remedy
 
 # On a CPU, a larger batch's activations fall out of the cache.
-_BATCH = {"cpu": 8, "cuda": 256}
+_BATCH = {"cpu": 8, "mps": 32, "cuda": 256}
+_FLOATS_AN_IMAGE = 2**24
 
 
 class Extraction(NamedTuple):
@@ -79,7 +81,7 @@ def embed_now(
             cause = f"Cannot read {photo}: {why_unreadable(error)}."
             raise InputError(cause, "Give the path of each photo.") from None
 
-    network, size = backbone.network, _BATCH[device.type]
+    network, size = backbone.network, _batch_size(device)
     batches = ([*map(pixels, photos[at : at + size])] for at in range(0, len(photos), size))
     return np.concatenate([_vectors(network, batch, device) for batch in batches])
 
@@ -119,7 +121,7 @@ def _extract(
         if unfinished
         else nullcontext(cache.put if cache else lambda vectors: None)
     ) as save:
-        for batch in reader.batches(load, _BATCH[device.type], "Extracting features"):
+        for batch in reader.batches(load, _batch_size(device), "Extracting features"):
             new = {own.key: own.pixels for _, own in batch if own.pixels is not None}
             made = dict(zip(new, _vectors(backbone.network, [*new.values()], device), strict=True))
             save(made.items())
@@ -151,7 +153,17 @@ def _extract(
 
 
 def place(backbone: Backbone, device: torch.device) -> None:
-    backbone.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    backbone.network.to(device, memory_format=_layout(device))  # type: ignore[call-overload]
+
+
+def _layout(device: torch.device) -> torch.memory_format:
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def _batch_size(device: torch.device) -> int:
+    most = _BATCH[device.type]
+    fitting = free_floats(device) // _FLOATS_AN_IMAGE if device.type == "cuda" else most
+    return max(min(fitting, most), 1)
 
 
 def _vectors(
@@ -159,15 +171,23 @@ def _vectors(
 ) -> NDArray[np.float32]:
     if not inputs:
         return np.empty((0, 0), np.float32)
-    pixels, precision = torch.stack(inputs), fast_precision(device)
-    layout = torch.channels_last if pixels.ndim == 4 else torch.contiguous_format
-    pixels = pixels.to(device, memory_format=layout)
-    vectors = _forward(network, pixels, precision)
-    # Some networks overflow in float16.
-    if precision == torch.float16 and not vectors.isfinite().all():
-        vectors = _forward(network, pixels, torch.float32)
-    # A class token is a view of every token, which would all be kept with it.
-    return vectors.cpu().numpy().copy()
+    layout = _layout(device) if inputs[0].ndim == 3 else torch.contiguous_format
+    precision = fast_precision(device)
+
+    def embedded(some: slice) -> Tensor:
+        pixels = torch.stack(inputs[some]).to(device, memory_format=layout)
+        vectors = _forward(network, pixels, precision)
+        # Some networks overflow in float16.
+        if precision == torch.float16 and not vectors.isfinite().all():
+            vectors = _forward(network, pixels, torch.float32)
+        return vectors.cpu()
+
+    try:
+        # A class token is a view of every token, which would all be kept with it.
+        return Halving()(embedded, len(inputs)).numpy().copy()
+    except NotImplementedError as error:
+        cause = f"This backbone cannot run on {device.type}: {str(error).partition('. ')[0]}."
+        raise InputError(cause, Remedy("Use {device} cpu.")) from None
 
 
 @torch.inference_mode()

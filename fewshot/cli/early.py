@@ -11,7 +11,7 @@ from gaussianize.plumbing.errors import unknown_name
 
 def require_files(*paths: Path | None) -> None:
     for path in filter(None, paths):
-        path.stat()
+        path.expanduser().stat()
 
 
 def require_images(source: str) -> None:

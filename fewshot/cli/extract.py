@@ -19,7 +19,7 @@ def extract(
     classes: Path | None = None,
     framing: str | None = None,
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
 ) -> None:
     """Turn images into a feature file. The same command resumes a run that was stopped.
 
@@ -64,10 +64,10 @@ def extract(
     from fewshot.data.images.pixel_ranges import parse_ranges, scaling_text
     from fewshot.data.images.splitting import refuse_overlap
     from fewshot.data.leaks import pretraining_leak
-    from fewshot.devices import resolve_device
+    from fewshot.devices import backbone_device
 
     refuse_overwriting(output, Path(backbone), Path(backbone) / BEST)
-    where, ranges = resolve_device(device), parse_ranges(pixel_range)
+    where, ranges = backbone_device(device), parse_ranges(pixel_range)
     found, unfinished = find_images(images, split, classes, or_unlabelled=True), Unfinished(output)
     role = ROLES.get((split or "").lower())
     with whole_file(output) as scratch:

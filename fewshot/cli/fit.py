@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_files, require_images
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_writable
@@ -19,7 +20,7 @@ def fit(
     split: str | None = None,
     framing: str | None = None,
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     format: Format = "table",
 ) -> None:
     """Learn your own classes from a few examples of each, and check those examples.
@@ -50,9 +51,12 @@ def fit(
     format
         How to print the table.
     """
+    require_images(labelled)
+    require_files(labels, base)
+
     from fewshot.data.feature_files import load_features
     from fewshot.data.images.pixel_ranges import parse_ranges, scaling_text
-    from fewshot.devices import resolve_device
+    from fewshot.devices import backbone_device
     from fewshot.labelling.model import Model
     from fewshot.labelling.model_files import write_model
     from fewshot.labelling.piles import read_pile
@@ -63,7 +67,7 @@ def fit(
     refuse_overwriting(output, Path(labelled), labels, base, Path(backbone) if backbone else None)
     require_writable(output)
     others = load_features(base, "base") if base else None
-    ranges, where = parse_ranges(pixel_range), resolve_device(device)
+    ranges, where = parse_ranges(pixel_range), backbone_device(device)
     if labels and split:
         raise InputError("A pile has no splits.", "Leave out --split or --labels.")
     if labels:

@@ -23,7 +23,7 @@ def label(
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 0,
     no_browser: bool = False,
     backbone: str | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
 ) -> None:
     """Label a pile of photos in your browser. Name a few, and the rest are guessed.
 
@@ -60,10 +60,10 @@ def label(
         from fewshot.app.job import Job
         from fewshot.app.store import DEFAULT_NAME, Store
         from fewshot.app.watching import Watcher, require_few_enough
-        from fewshot.devices import resolve_device
+        from fewshot.devices import backbone_device
         from fewshot.labelling.piles import list_pile
 
-        where, listing = resolve_device(device), list_pile(folder, labels)
+        where, listing = backbone_device(device), list_pile(folder, labels)
         require_few_enough(listing.images)
         destination = _destination(folder, output, labels)
         kept = stack.enter_context(closing(Store(_unlisted(store or pile / DEFAULT_NAME, folder))))

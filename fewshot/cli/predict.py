@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import counted
 from gaussianize.plumbing.files import refuse_overwriting, require_writable
@@ -20,7 +21,7 @@ def predict(
     backbone: str | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     copy_to: Path | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     format: Format | None = None,
 ) -> None:
     """Label photos with a model from `fewshot fit`. Your files are only read.
@@ -53,7 +54,9 @@ def predict(
     format
         How to print the labels. By default a table, or nothing if there is -o or --copy-to.
     """
-    from fewshot.devices import resolve_device
+    require_files(model, unlabelled)
+
+    from fewshot.devices import backbone_device
     from fewshot.labelling.calibration import require_coverage
     from fewshot.labelling.model_files import read_model
     from fewshot.labelling.sorting import copy_sorted, require_destination
@@ -69,7 +72,7 @@ def predict(
         require_photo_files(unlabelled)
         require_destination(copy_to, unlabelled)
     fitted = read_model(model).knowing(shares)
-    items, images = read_unlabelled(unlabelled, fitted, backbone, resolve_device(device))
+    items, images = read_unlabelled(unlabelled, fitted, backbone, backbone_device(device))
     table = fitted.label(items, coverage=coverage, reject=reject, together=not independent)
     table.insert(0, "item", items.item_names or range(len(table)))
     view = labels_view(table)

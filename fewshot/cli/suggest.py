@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import Format, Seed, show, tell
 from gaussianize.plumbing.errors import counted
 from gaussianize.plumbing.files import require_writable
@@ -19,7 +20,7 @@ def suggest(
     framing: str | None = None,
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: Seed = 0,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     format: Format | None = None,
 ) -> None:
     """Choose the photos that are most worth labelling next. Your files are only read.
@@ -50,8 +51,10 @@ def suggest(
     format
         How to print the suggestions. By default a table, or nothing if there is -o.
     """
+    require_files(pile, labels)
+
     from fewshot.data.images.pixel_ranges import parse_ranges
-    from fewshot.devices import resolve_device
+    from fewshot.devices import backbone_device
     from fewshot.labelling.guide import Guide
     from fewshot.labelling.piles import read_pile
     from fewshot.reporting.labels import (
@@ -64,7 +67,7 @@ def suggest(
     if output:
         require_new_sheet(output)
         require_writable(output)
-    ranges, where = parse_ranges(pixel_range), resolve_device(device)
+    ranges, where = parse_ranges(pixel_range), backbone_device(device)
     found = read_pile(pile, labels, backbone, framing, ranges, where)
     advice = Guide(found.features.features, seed).advise(found.labelled)
     table = suggestions_table(found, advice, count)

@@ -15,7 +15,7 @@ from PIL import Image
 from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.extraction import embed_now, place
 from fewshot.data.features import Features
-from fewshot.devices import resolve_device
+from fewshot.devices import backbone_device
 from fewshot.labelling.calibration import require_coverage
 from fewshot.labelling.model import Model
 from fewshot.labelling.model_files import read_model
@@ -40,7 +40,7 @@ def load_model(
     backbone : str, optional
         Where the model's backbone is now, if it is a file that has moved. It is loaded for the
         first photo, and never for features.
-    device : {"auto", "cpu", "cuda"}
+    device : {"auto", "cpu", "cuda", "mps"}
         Where to run the backbone.
 
     Returns
@@ -54,7 +54,7 @@ def load_model(
     >>> model.predict("IMG_0012.jpg")  # doctest: +SKIP
     'robin'
     """
-    return Labeller(read_model(Path(path).expanduser()), backbone, resolve_device(device))
+    return Labeller(read_model(Path(path).expanduser()), backbone, backbone_device(device))
 
 
 class Labeller:

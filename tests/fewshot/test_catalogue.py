@@ -24,6 +24,7 @@ SLIPS = {
     "eval --episodes 0": {"episodes": 0},
 }
 ABSENT = [
+    *["fit absent -o model", "predict absent .", "suggest absent"],
     *["eval absent", "run absent -o out", "report absent -o out"],
     *[
         "extract absent --backbone x -o x.safetensors",

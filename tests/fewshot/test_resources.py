@@ -8,10 +8,13 @@ import pytest
 import torch
 
 from fewshot import evaluate
+from fewshot.backbones.extraction import _vectors
+from fewshot.devices import backbone_device, fast_precision, resolve_device
 from fewshot.methods import METHODS
 from fewshot.methods.protonet import ProtoNet
 from fewshot.solvers.cores import even_size, side_by_side
 from fewshot.solvers.geometry import _eigh_on_cores
+from gaussianize import InputError
 from tests.fewshot.synthetic import make_episodes, make_features
 
 SHORTAGES = [
@@ -122,3 +125,25 @@ def test_when_nothing_fits_the_command_says_so(fewshot, monkeypatch):
         monkeypatch.setitem(METHODS, "protonet", short_of_memory(error, 0))
         result = fewshot("eval", "--methods", "protonet", "--episodes", "4")
         assert (result.status, result.err.startswith("error: Out of memory")) == (2, True)
+
+
+def test_a_batch_of_images_is_halved_until_it_fits():
+    def network(pixels):
+        if len(pixels) > 2:
+            raise SHORTAGES[0]
+        return pixels.flatten(1)
+
+    pixels = torch.arange(7 * 12.0).view(7, 3, 2, 2)
+    vectors = _vectors(network, list(pixels), torch.device("cpu"))
+    np.testing.assert_array_equal(vectors, pixels.flatten(1))
+
+
+def test_apples_gpu_runs_backbones_but_not_methods(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    chosen = backbone_device("auto"), backbone_device("cpu"), resolve_device("auto")
+    assert [each.type for each in chosen] == ["mps", "cpu", "cpu"]
+    assert fast_precision(chosen[0]) == torch.float32
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no Apple GPU"):
+        backbone_device("mps")
