@@ -1,3 +1,4 @@
+import gc
 import json
 import re
 import shutil
@@ -15,6 +16,11 @@ from fewshot.backbones.networks import build_network
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection of garbage walks all that torch and the rest have imported.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

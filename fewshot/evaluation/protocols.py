@@ -181,6 +181,8 @@ def _shots(given: Any) -> int | str:
         return int(given)
     if (found := _UNEVEN_SHOTS.fullmatch(given.strip().lower())) and int(found[2]) <= int(found[3]):
         return found[0]
+    if "," in given:
+        raise InputError(f"Cannot read the shots {given!r}.", "Write a list as [1, 5].")
     raise InputError(
         f"Cannot read the shots {given!r}.",
         Remedy("Give {shots} a whole number, random:1-10 or tail:3-60."),

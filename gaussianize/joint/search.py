@@ -21,6 +21,7 @@ _FEWEST_A_COMPONENT = 12
 _MOST_WORK = 100_000
 _PRIORS = [Prior(rows, ridge) for rows in (1, 4, 16, 64, 256, 2048) for ridge in (0, 0.03, 0.3, 5)]
 _FIRST_PRIOR = Prior(4, 0.03)
+_LEAST_GAIN = 0.002
 _STEPS, _STARTS = 20, 4
 # One wild row must not decide between two models.
 _MOST_GAIN = 20
@@ -86,7 +87,7 @@ def best_plan(x: Floats, piled: Sequence[bool], most: int, random: np.random.Gen
         }
     for trial in plain:
         gain, error = best.gain_over(trial)
-        if gain <= 2 * error + 0.002:
+        if gain <= 2 * error + _LEAST_GAIN:
             return trial.plan
     return best.plan
 
@@ -149,7 +150,9 @@ def _ladder(shape: Shape, folds: list[_Fold], most: int) -> Iterator[_Trial]:
             best = _best([best, *(tried(size, fitted, each) for each in others)])
         return best
 
-    yield tuned(0, [fold.seen.one_normal(_FIRST_PRIOR) for fold in folds], _FIRST_PRIOR)
+    normals = [fold.seen.one_normal(_FIRST_PRIOR) for fold in folds]
+    shrunk, exact = tuned(0, normals, _FIRST_PRIOR), tried(0, normals, _PRIORS[0])
+    yield shrunk if shrunk.gain_over(exact)[0] > _LEAST_GAIN else exact
     prior = _FIRST_PRIOR
     for size in (2**power for power in range(most.bit_length())):
         fitted = [f.seen.improved(f.seen.start(size), prior, _STEPS // 2) for f in folds]

@@ -55,7 +55,10 @@ def test_only_what_changed_is_computed(run):
     assert "0 cells computed, 4 kept" in run(PLAIN + 'title = "Renamed"\n').err
     assert "2 cells computed, 4 kept" in run(PLAIN + "options.tp-vae.steps = [5, 200]\n").err
     save_npz("val.npz", make_features(dim=24, seed=7, prefix="val"))
-    assert "0 cells computed" in run(PLAIN).err
+    assert "4 cells computed" in run(PLAIN).err
+    assert "4 cells computed" in run(PLAIN + "tune = false\n").err
+    save_npz("val.npz", make_features(dim=24, seed=9, prefix="val"))
+    assert "0 cells computed" in run(PLAIN + "tune = false\n").err
     save_npz("novel.npz", make_features(dim=24, seed=8))
     assert "4 cells computed" in run(PLAIN).err
 

@@ -141,6 +141,7 @@ def test_mistakes_are_refused_before_any_backbone_loads(fewshot):
     assert fewshot("suggest", "pile", "-o", "labels.csv", *absent).refused("may hold your labels")
     assert fewshot("suggest", "pile", "-n", 0, *absent).refused(">= 1")
     assert fewshot("fit", "pile", "--labels", "labels.csv", "-o", "labels.csv").refused("overwrite")
+    Path("m").touch()
     assert fewshot("predict", "m", "pile", "--copy-to", "pile/sorted").refused("inside")
     assert fewshot("predict", "m", "pile", "--copy-to", "labels.csv").refused("not a folder")
     assert fewshot("predict", "m", "rows.npz", "--copy-to", "sorted").refused("no photo files")

@@ -54,7 +54,9 @@ def test_a_fare_that_is_wrong_for_its_distance(gaussianize):
     fare = next(cell for cell in odd[102]["cells"] if cell["column"] == FORMULA)
     assert (fare["value"], fare["expected"]) == (18, pytest.approx(5.5, abs=1))
     total = table["total"][200]
-    assert odd[202]["why"] == f"total is {total:g}, expected {total - 1:g}"
+    assert odd[202]["why"].startswith(f"total is {total:g}, expected {total - 1:g}")
+    (cell,) = odd[202]["cells"]
+    assert [cell["low"], cell["high"]] == pytest.approx([total - 1] * 2, abs=0.011)
 
 
 def test_a_wrong_part_is_blamed_and_not_its_total(model):
