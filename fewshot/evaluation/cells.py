@@ -65,7 +65,7 @@ def compute(cell: Cell, splits: Splits) -> Record:
     """A transform that cannot apply leaves a record with the reason, and no accuracy."""
     tasks = cell.tasks(splits)
     contender, transform, notes, tuning_seconds = _choose(cell, splits)
-    record = cell.record("done") | {
+    record: Record = cell.record("done") | {
         **tasks.protocol.shape,
         "transform": transform,
         "transform_chosen_by": None if transform == cell.transform else cell.transform,

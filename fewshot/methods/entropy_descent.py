@@ -60,7 +60,7 @@ class EntropyDescent(Method):
         on_support = (on_query == 0) * (self.temperature * self.ce / supports)
         labels = with_queries(episodes.one_hot, queries) * on_support
 
-        moments = [torch.zeros_like(centres)], [torch.zeros_like(centres)], []
+        mean, square = torch.zeros_like(centres), torch.zeros_like(centres)
         for step in torch.arange(1.0, self.steps + 1, dtype=torch.float32, device=points.device):
             p = nearness(centres, points).mul_(self.temperature).softmax(1)
             slopes = _negentropy_slope(p, order).mul_(-self.conditional)
@@ -72,7 +72,7 @@ class EntropyDescent(Method):
             gradient = (errors @ points).addcmul_(errors.sum(2, keepdim=True), centres, value=-1)
             # The kernel of Adam(fused=True), whose class would cost more than the step.
             torch._fused_adam_(
-                [centres], [gradient], *moments, [step], lr=self.learning_rate, **_ADAM
+                [centres], [gradient], [mean], [square], [], [step], lr=self.learning_rate, **_ADAM
             )
         return self.temperature * nearness(centres, episodes.query).mT
 

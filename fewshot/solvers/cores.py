@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import torch
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
