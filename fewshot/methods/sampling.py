@@ -57,6 +57,8 @@ class SamplingMethod(Method):
 
         def classify_in_parts(episodes: Episodes) -> Scores:
             points = episodes.support.shape[1] + episodes.ways * self.draws
-            return episodes.in_parts(classify, points * (self._rank(episodes) + episodes.ways))
+            # Parts are twice the usual size, since the solver has many small steps to pay for.
+            floats = points * (self._rank(episodes) + episodes.ways) // 2
+            return episodes.in_parts(classify, floats)
 
         return classify_in_parts
