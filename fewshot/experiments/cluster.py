@@ -117,7 +117,7 @@ def _register(client: Client, holder: _Holder, name: str) -> None:
 
 
 def _as_finished(
-    keys: Mapping[Future[Record], str], client: Client, address: str
+    keys: Mapping["Future[Record]", str], client: Client, address: str
 ) -> Iterator[tuple[str, Record | Exception]]:
     """Dask would wait for ever for a worker, so no wait here is a long one."""
     finished: SimpleQueue[Future[Record]] = SimpleQueue()

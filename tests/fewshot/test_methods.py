@@ -193,6 +193,8 @@ def test_cuda_agrees_with_the_cpu(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_every_new_tensor_follows_the_episodes_device(name):
     """A tensor made without a device lands on `meta` here, as it would on the CPU beside a GPU."""
+    if name == "am" and torch.__version__ < "2.8":
+        pytest.skip("this version's Adam counts its steps on the default device")
     episodes, base = make_episodes(count=1), make_base()
     with torch.device("meta"):
         scores = built(name).prepare(base)(episodes)
