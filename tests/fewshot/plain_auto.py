@@ -41,7 +41,7 @@ def auto(support, labels, query, base, steps=8):
     shape = [1, bool(base), log(n / ways), log(ways / 5), log((1 + m / ways) / 16), clumping]
 
     def dials(*state):
-        return Dials(*(TABLE.double() @ y.new_tensor([*shape, *state])).exp())
+        return Dials(*(TABLE.to(y) @ y.new_tensor([*shape, *state])).exp())
 
     c = dials(0, 0, 0, 0)
     z = normalize(z - c.centring / (1 + c.centring) * z.mean(0))
