@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaussianize.contest import Choice, Contest, choose_together
 from gaussianize.frames import Bounds, Column, Columns
 from gaussianize.likelihood import NormalModel
 from gaussianize.plumbing.errors import counted
 from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats, Sample, in_blocks, mean_and_std, obstacle
 from gaussianize.scores import SCORES, normal_noise, score_fields, wasserstein_to_normal
-from gaussianize.selection import Choice, Contest, choose_together
 from gaussianize.transforms import TABLE_1_TRANSFORMS, Candidates, candidates_of
 from gaussianize.transforms.base import (
     NotApplicableError,

@@ -9,28 +9,20 @@ import pytest
 from scipy import optimize
 from threadpoolctl import threadpool_limits
 
-from gaussianize import (
-    Asinh,
-    DataWarning,
-    Gaussianizer,
-    InputError,
-    LogTukey,
-    compare,
-    selection,
-)
+from gaussianize import Asinh, DataWarning, Gaussianizer, InputError, LogTukey, compare
+from gaussianize.contest import Contest
 from gaussianize.plumbing import cores
 from gaussianize.samples import Sample
 from gaussianize.scores import normal_noise
-from gaussianize.selection import Contest
-from gaussianize.transforms import TRANSFORMS, USUAL_TRANSFORMS, candidates_of, tails
+from gaussianize.transforms import TRANSFORMS, USUAL_TRANSFORMS, candidates_of
 from gaussianize.transforms.descent import LEAST_GAIN, LEAST_GRADIENT, minimise_each
 from gaussianize.transforms.folds import held_out, held_out_at_once
 
 
 @pytest.fixture(autouse=True)
 def even_a_few_searches_at_once(monkeypatch):
-    for module in (tails, selection):
-        monkeypatch.setattr(module, "FEWEST_AT_ONCE", 1)
+    for module in ("transforms.tails", "contest"):
+        monkeypatch.setattr(f"gaussianize.{module}.FEWEST_AT_ONCE", 1)
 
 
 def varied(size=90):
