@@ -9,7 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter, validators
@@ -19,6 +19,7 @@ from gaussianize.plumbing.errors import Explained, InputError, Remedy
 
 if TYPE_CHECKING:
     import pandas as pd
+    from rich.progress import Progress
 
     from gaussianize.plumbing.printing import View
 
@@ -155,28 +156,48 @@ def _flag(setting: str) -> str:
     return f"--{setting.replace('_', '-')}"
 
 
-@contextmanager
-def _watch(description: str, total: int) -> Iterator[progress.Advance]:
+def _watch(description: str, total: int) -> AbstractContextManager[progress.Advance]:
     """A bar on a terminal, and a line now and then in a log. Quick work shows neither."""
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
+    return (_bar if sys.stderr.isatty() else _log)(description, total)
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task(escape(description), total=total or None)
-    due = time.monotonic() + _LOG_SECONDS
+
+@contextmanager
+def _log(description: str, total: int) -> Iterator[progress.Advance]:
+    done, due = 0, time.monotonic() + _LOG_SECONDS
 
     def advance(amount: int) -> None:
-        nonlocal due
-        bar.advance(task, amount)
-        if not bar.console.is_terminal and time.monotonic() > due:
+        nonlocal done, due
+        done += amount
+        if time.monotonic() > due:
             due = time.monotonic() + _LOG_SECONDS
-            tell(f"{description}: {bar.tasks[0].completed:,.0f}" + f" of {total:,}" * bool(total))
+            tell(f"{description}: {done:,.0f}" + f" of {total:,}" * bool(total))
+
+    yield advance
+
+
+@contextmanager
+def _bar(description: str, total: int) -> Iterator[progress.Advance]:
+    done = 0
+    bar: Progress | None = None
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
 
     def appear() -> None:
-        if bar.console.is_terminal:
-            bar.start()
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import MofNCompleteColumn, Progress
+
+        nonlocal bar
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        console = Console(stderr=True)
+        new = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        new.add_task(escape(description), total=total or None, completed=done)
+        bar = new
+        bar.start()
 
     appearance = threading.Timer(_QUIET_SECONDS, appear)
     appearance.daemon = True
@@ -186,5 +207,5 @@ def _watch(description: str, total: int) -> Iterator[progress.Advance]:
     finally:
         appearance.cancel()
         appearance.join()
-        if bar.live.is_started:
+        if bar is not None:
             bar.stop()

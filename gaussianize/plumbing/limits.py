@@ -4,11 +4,15 @@ import math
 import re
 import zipfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import compute
 
 from gaussianize.plumbing.errors import InputError
+
+if TYPE_CHECKING:
+    from pyarrow import parquet
 
 WHOLE_GIGABYTES, ROW_GROUP_GIGABYTES, ARRAY_GIGABYTES = 4, 4, 16
 _MOST_SHEET_CELLS = 200_000_000
@@ -27,13 +31,15 @@ def archive_size(archive: zipfile.ZipFile) -> int:
     return sum(member.file_size for member in archive.infolist())
 
 
-def parquet_values(file: parquet.ParquetFile) -> int:
+def parquet_values(file: "parquet.ParquetFile") -> int:
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     return sum(group.column(n).num_values for group in groups for n in range(group.num_columns))
 
 
 def row_group_sizes(path: Path) -> list[int]:
     """In bytes, once unpacked. The index does not say how often a text repeats, so that is read."""
+    from pyarrow import parquet
+
     with parquet.ParquetFile(path) as file:
         groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
         chunks = [[group.column(n) for n in range(group.num_columns)] for group in groups]

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import threading
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -10,12 +11,17 @@ from typing import Any
 
 # scikit-learn and SciPy import these for functions that most commands never call.
 _SELDOM_USED = ("numpy.f2py", "numpy.testing", "scipy.spatial", "scipy.stats")
+_SECONDS_WITHOUT_COLLECTING = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def start_quickly() -> None:
     # Importing makes many objects and little garbage, and at the end none needs collecting.
+    gc.disable()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    resumption = threading.Timer(_SECONDS_WITHOUT_COLLECTING, gc.enable)
+    resumption.daemon = True
+    resumption.start()
     atexit.register(gc.freeze)
     sys.meta_path.insert(0, _Finder())
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO
 
-from charset_normalizer import from_bytes
-
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy
 from gaussianize.tables.header import SAMPLE_ROWS, find_header
 from gaussianize.tables.spelling import is_number
@@ -70,6 +68,10 @@ def encoding_of(source: str, stream: IO[bytes]) -> str:
             break
         if not (stretch := stretch + stream.readline(LONGEST_ROW)).isascii():
             break
+    else:
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
     match = from_bytes(stretch, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
         raise InputError(

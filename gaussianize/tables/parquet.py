@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from gaussianize.plumbing.errors import InputError, some_of
 from gaussianize.plumbing.limits import ROW_GROUP_GIGABYTES, require_size, row_group_sizes
@@ -23,6 +22,8 @@ class ParquetFiles(Source):
     """Folders named like year=2024 give a column of text."""
 
     def __init__(self, name: str, path: Path) -> None:
+        from pyarrow import parquet  # It loads the clients of three cloud stores.
+
         self.name = name
         self._files = _files_in(path) if path.is_dir() else {path: {}}
         self._sizes, schemas = {}, {}
@@ -61,6 +62,8 @@ class ParquetFiles(Source):
                     yield pd.DataFrame(dict(zip(self.header, arrays, strict=True)), index)
 
     def _batches(self, path: Path) -> Iterator[pa.RecordBatch]:
+        from pyarrow import parquet
+
         with parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
             for group, size in enumerate(self._sizes[path]):
                 rows = file.metadata.row_group(group).num_rows * 2 * PART_BYTES // max(size, 1)
