@@ -1,17 +1,11 @@
 """The usual slips, caught before torch takes seconds to load. The rest are caught later."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from fewshot.catalogue import canonical, catalogue, lacks_base, option_name
 from fewshot.data.patterns import PUBLIC_PREFIX, matching
 from gaussianize.plumbing.errors import unknown_name
-
-
-def require_files(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        path.expanduser().stat()
 
 
 def require_images(source: str) -> None:

@@ -9,6 +9,7 @@ from fewshot.catalogue import canonical
 from fewshot.cli import early
 from gaussianize.plumbing.commands import Format, listed, names, show, tell
 from gaussianize.plumbing.errors import InputError, require_whole
+from gaussianize.plumbing.files import require_files
 
 
 def evaluate(
@@ -102,7 +103,7 @@ def evaluate(
     require_whole("seed", seed, 0)
     for shape in product(*shapes.values()):
         Protocol.parse(*shape)
-    early.require_files(novel, base, val)
+    require_files(novel, base, val)
 
     from fewshot.experiments.comparison import evaluate
     from fewshot.experiments.results import FILE_NAME

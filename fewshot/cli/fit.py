@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_files, require_images
+from fewshot.cli.early import require_images
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import InputError, counted
-from gaussianize.plumbing.files import refuse_overwriting, require_writable
+from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
 
 
 def fit(

@@ -3,10 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import counted
-from gaussianize.plumbing.files import refuse_overwriting, require_writable
+from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
 
 
 def predict(

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import tell
+from gaussianize.plumbing.files import require_files
 
 
 def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:

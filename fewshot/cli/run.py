@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_files
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.files import require_files
 
 
 def run(

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from fewshot.cli.early import require_files, require_images
+from fewshot.cli.early import require_images
 from gaussianize.plumbing.commands import Seed, tell
-from gaussianize.plumbing.files import require_writable
+from gaussianize.plumbing.files import require_files, require_writable
 
 
 def train(

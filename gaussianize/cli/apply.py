@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.arguments import TRANSFORM_NAMES, require_files, require_transforms
+from gaussianize.cli.arguments import TRANSFORM_NAMES, require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -26,7 +26,12 @@ from gaussianize.cli.inputs import (
 )
 from gaussianize.plumbing.commands import Seed, listed, names, tell
 from gaussianize.plumbing.errors import DataWarning, InputError, some_of, unknown_name
-from gaussianize.plumbing.files import refuse_overwriting, require_writable, whole_file
+from gaussianize.plumbing.files import (
+    refuse_overwriting,
+    require_files,
+    require_writable,
+    whole_file,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

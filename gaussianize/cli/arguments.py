@@ -1,7 +1,6 @@
 """Mistakes that can be told at once, before the libraries that take a second to load."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from gaussianize.plumbing.commands import names
 from gaussianize.plumbing.errors import unknown_name
@@ -12,12 +11,6 @@ TRANSFORM_NAMES = (
     *("yeo-johnson", "asinh", "johnson", "lambert-w", "sinh-arcsinh", "rank"),
 )
 SCORE_NAMES = ("shapiro-wilk", "anderson-darling", "lilliefors", "skewness", "kurtosis")
-
-
-def require_files(*paths: Path | None) -> None:
-    for path in paths:
-        if path is not None and str(path) != "-":
-            path.stat()
 
 
 def require_transforms(text: str | None) -> None:

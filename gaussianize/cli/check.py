@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import AS_FOUND, File, Reading, fit_and_columns, fitted_table
 from gaussianize.plumbing.commands import Format, show
+from gaussianize.plumbing.files import require_files
 
 
 def check(

@@ -3,10 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaussianize.cli.arguments import require_files
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError
-from gaussianize.plumbing.files import refuse_overwriting, whole_file, write_text
+from gaussianize.plumbing.files import refuse_overwriting, require_files, whole_file, write_text
 
 
 def export(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaussianize.cli.arguments import require_files
 from gaussianize.plumbing.commands import listed, names, tell
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, require_tolerance, some_of
+from gaussianize.plumbing.files import require_files
 from gaussianize.tables.options import ReadOptions
 from gaussianize.tables.spelling import is_number
 

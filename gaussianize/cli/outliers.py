@@ -3,7 +3,6 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -15,6 +14,7 @@ from gaussianize.cli.inputs import (
 )
 from gaussianize.plumbing.commands import Format, Seed, show
 from gaussianize.plumbing.errors import InputError, counted
+from gaussianize.plumbing.files import require_files
 
 _TOP_FOR_PEOPLE, _TOP_FOR_PROGRAMS = 20, 100_000
 _LEVEL = 0.05

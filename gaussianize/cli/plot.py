@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from gaussianize.cli.arguments import require_files, require_transforms
+from gaussianize.cli.arguments import require_transforms
 from gaussianize.cli.inputs import (
     AS_FOUND,
     NORMAL_COLUMNS,
@@ -13,7 +13,7 @@ from gaussianize.cli.inputs import (
 )
 from gaussianize.plumbing.commands import Seed, names, tell
 from gaussianize.plumbing.errors import InputError
-from gaussianize.plumbing.files import refuse_overwriting
+from gaussianize.plumbing.files import refuse_overwriting, require_files
 
 if TYPE_CHECKING:
     from gaussianize.comparison import ComparedColumn

@@ -3,11 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from gaussianize.cli.arguments import require_files
 from gaussianize.cli.inputs import AS_FOUND, NORMAL_COLUMNS, File, Output, Reading, named_columns
 from gaussianize.plumbing.commands import Seed, tell
 from gaussianize.plumbing.errors import counted, some_of
-from gaussianize.plumbing.files import refuse_overwriting, require_writable, whole_file
+from gaussianize.plumbing.files import (
+    refuse_overwriting,
+    require_files,
+    require_writable,
+    whole_file,
+)
 
 if TYPE_CHECKING:
     from gaussianize.tables.table import Table

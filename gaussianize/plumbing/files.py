@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and refusing a bad path before the work."""
 
 import os
 import re
@@ -102,6 +102,14 @@ def _is_running(pid: int) -> bool:
 def write_text(target: Path, text: str) -> None:
     with whole_file(target) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def require_files(*paths: Path | None) -> None:
+    """Refuse a missing input before slow imports. `-` stands for standard input."""
+    for path in paths:
+        if path is not None and str(path) != "-" and not path.exists():
+            # Path.expanduser raises on a name such as ~draft.csv.
+            Path(os.path.expanduser(path)).stat()  # noqa: PTH111
 
 
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:

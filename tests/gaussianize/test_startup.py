@@ -47,6 +47,7 @@ def test_scipys_statistics_load_only_when_used(alone, gaussianize, needs_stats):
     assert (status, printed) == (0, gaussianize(*line.split()).out)
     assert ("scipy.stats.distributions" in modules) == needs_stats
     assert modules.isdisjoint(["matplotlib", "statsmodels", "sklearn.datasets"])
+    assert modules.isdisjoint(["charset_normalizer", "pyarrow.parquet", "rich.console"])
 
 
 @pytest.mark.parametrize(
@@ -62,3 +63,10 @@ def test_a_mistake_is_told_before_the_heavy_imports(alone, line, spared):
     _, status, modules = alone(line)
     assert status == 2
     assert spared not in modules
+
+
+def test_the_package_runs_as_a_module():
+    command = [sys.executable, "-m", "gaussianize", "compare", "~absent.csv"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: ~absent.csv: No such file")
