@@ -9,10 +9,11 @@ from typing import Any
 
 from sklearn.model_selection import ParameterGrid
 
-from fewshot.catalogue import canonical, lacks_base, option_name
+from fewshot.catalogue import default_methods as default_methods
+from fewshot.catalogue import method_name, option_name, require_base, require_run
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base, Method, OneByOne
-from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
+from gaussianize.plumbing.errors import InputError
 
 Options = Mapping[str, Mapping[str, Any]]
 _DEFAULT_TRAITS = {"transform": "none", "grid": {}}
@@ -31,8 +32,7 @@ class Contender:
         return getattr(self.method, name, _DEFAULT_TRAITS.get(name, False))
 
     def require_base(self, has_base: bool) -> None:
-        if self.trait("needs_base") and not has_base:
-            raise lacks_base(self.name)
+        require_base(self.name, needs_base=self.trait("needs_base"), has_base=has_base)
 
     def options(self) -> dict[str, Any]:
         """By the names that users type: `lambda`, which Python has to spell `lambda_`."""
@@ -47,11 +47,7 @@ class Contender:
     def with_options(self, options: Mapping[str, Any]) -> "Contender":
         known, changes = self.options(), {}
         for given, value in options.items():
-            name = option_name(given)
-            if name not in known:
-                if not known:
-                    raise InputError(f"{self.name} has no options, so {given!r} cannot be set.")
-                raise unknown_name(f"option of {self.name}", given, known)
+            name = option_name(self.name, given, known)
             changes[name if hasattr(self.method, name) else f"{name}_"] = value
         try:
             method = replace(self.method, **changes) if changes else self.method
@@ -92,14 +88,6 @@ class Contender:
         return [self.with_options(point) for point in distinct]
 
 
-def default_methods(given: Sequence[Any] | None, has_base: bool) -> list[Any]:
-    """The usual few if none is given, and every one that can run in the place of "all"."""
-    if given is None:
-        return ["simpleshot", "gs", *["dc"] * has_base, "tp-vae"]
-    everything = [name for name, kind in METHODS.items() if has_base or not kind.needs_base]
-    return [method for each in given for method in (everything if each == "all" else [each])]
-
-
 def gather_contenders(
     methods: Sequence[Any] | Mapping[str, Any], options: Options
 ) -> list[Contender]:
@@ -120,13 +108,7 @@ def gather_contenders(
         )
     if not contenders:
         raise InputError("No method was named.", f"Choose from: {', '.join(METHODS)}.")
-    for name in options:
-        if name not in contenders:
-            if name in METHODS:
-                raise InputError(
-                    f"Options are set for {name}, which is not run.", Remedy("Add it to {methods}.")
-                )
-            raise unknown_name("method", name, contenders)
+    require_run(options, contenders)
     return list(contenders.values())
 
 
@@ -137,9 +119,7 @@ def options_text(options: Mapping[str, Any]) -> str:
 def _contender(given: Any) -> Contender:
     name = getattr(given, "__name__", type(given).__name__)
     if isinstance(given, str):
-        name = canonical(given)
-        if ":" not in name and name not in METHODS:
-            raise unknown_name("method", given, METHODS)
+        name = method_name(given, METHODS)
         given = METHODS.get(name) or _imported(name)
     if not callable(getattr(given, "prepare", None)):
         raise InputError(

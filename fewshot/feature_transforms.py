@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from fewshot.catalogue import require_transform as require_transform
 from fewshot.data.features import Features, Indices, Matrix
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening
-from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
+from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.progress import track
 from gaussianize.samples import Floats, Sample, thinned
 from gaussianize.scores import wasserstein_to_normal
@@ -25,28 +26,17 @@ MOST_NORMAL, BEST_ON_VAL = "most-normal", "best-on-val"
 WHITEN, NORMAL_WITHIN = "whiten", "most-normal-within"
 BY_CLASS = (NORMAL_WITHIN, WHITEN)
 """Those that use the base's labels."""
-TRANSFORM_NAMES = [*TRANSFORMS, *BY_CLASS, MOST_NORMAL, BEST_ON_VAL]
+SPLIT_NEEDED = {
+    **{name: "base" if family.learns else None for name, family in TRANSFORMS.items()},
+    **dict.fromkeys([*BY_CLASS, MOST_NORMAL], "base"),
+    BEST_ON_VAL: "val",
+}
+"""Every transform, and every rule for choosing one. The catalogue is made from it."""
 _MOST_A_CLASS, _MOST_GROUPS = 30, 100
 _SHIFT_SHARE = 0.01
 _FLOATS_AT_ONCE = 2**21
 # A dimension that barely varies on the base can put a novel value any distance away.
 _FARTHEST_Z = 1e4
-
-
-def require_transform(name: str, *, has_base: bool, has_val: bool) -> None:
-    """It is a transform, or a rule for choosing one, and the features that it needs are there."""
-    if name not in TRANSFORM_NAMES:
-        raise unknown_name("transform", name, TRANSFORM_NAMES)
-    if name == BEST_ON_VAL:
-        if not has_val:
-            raise InputError(
-                f"{name} needs the validation classes' features.", Remedy("Pass {val}.")
-            )
-    elif not has_base and (name not in TRANSFORMS or TRANSFORMS[name].learns):
-        raise InputError(
-            f"{name} is fitted on the base classes' features.",
-            Remedy("Pass {base}, or choose a fixed formula such as tukey."),
-        )
 
 
 @dataclass(frozen=True)

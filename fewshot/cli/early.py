@@ -1,11 +1,19 @@
-"""The usual slips, caught before torch takes seconds to load. The rest are caught later."""
+"""The library's own checks, made on the arguments before torch takes seconds to load."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fewshot.catalogue import canonical, catalogue, lacks_base, option_name
+from fewshot.catalogue import (
+    OWN,
+    catalogue,
+    default_methods,
+    method_name,
+    option_name,
+    require_base,
+    require_run,
+    require_transform,
+)
 from fewshot.data.patterns import PUBLIC_PREFIX, matching
-from gaussianize.plumbing.errors import unknown_name
 
 
 def require_images(source: str) -> None:
@@ -13,24 +21,33 @@ def require_images(source: str) -> None:
         matching(source)
 
 
-def check_methods(
-    names: Sequence[str], options: Mapping[str, Mapping[str, Any]], has_base: bool
+def check_comparison(
+    methods: Sequence[str] | None,
+    baseline: str | None,
+    options: Mapping[str, Mapping[str, Any]],
+    transforms: Sequence[str] | None,
+    *,
+    has_base: bool,
+    has_val: bool,
 ) -> None:
-    known = {record["method"]: record for record in catalogue()["methods"]}
-    for given in [*names, *options]:
-        if (name := canonical(given)) not in known:
-            if ":" in name or name == "all" or given not in names:
-                continue
-            raise unknown_name("method", given, known)
-        if known[name]["needs_base"] and given in names and not has_base:
-            raise lacks_base(name)
-        own = [setting.partition("=")[0] for setting in known[name]["options"].split()]
-        for option in options.get(name, ()):
-            if own and option_name(option) not in own:
-                raise unknown_name(f"option of {name}", option, own)
+    """A user's own module:Name is left for later, since its file imports torch."""
+    records = {record["method"]: record for record in catalogue()["methods"]}
+    named = [*default_methods(methods, has_base), *filter(None, [baseline])]
+    run = dict.fromkeys(method_name(each, records) for each in named)
+    require_run(options, run)
+    for name in filter(records.__contains__, run):
+        for option, value in options.get(name, {}).items():
+            _check_option(name, option, value)
+        require_base(name, needs_base=records[name]["needs_base"], has_base=has_base)
+    papers = [records[name]["transform"] for name in run if name in records]
+    for asked in transforms or [OWN]:
+        for transform in papers if asked == OWN else [asked]:
+            require_transform(transform, has_base=has_base, has_val=has_val)
 
 
-def check_transforms(names: Sequence[str]) -> None:
-    for name in names:
-        if name not in ("own", *catalogue()["transforms"]):
-            raise unknown_name("transform", name, catalogue()["transforms"])
+def _check_option(method: str, given: str, value: Any) -> None:
+    from fewshot.catalogue.option_types import check_for, type_of
+
+    types = catalogue()["options"][method]
+    option = option_name(method, given, types)
+    check_for(f"{method}.{option}", type_of(types[option]))(value)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fewshot.catalogue import canonical
-from fewshot.cli import early
+from fewshot.cli.early import check_comparison
 from gaussianize.plumbing.commands import Format, listed, names, show, tell
 from gaussianize.plumbing.errors import InputError, require_whole
 from gaussianize.plumbing.files import require_files
@@ -96,9 +96,9 @@ def evaluate(
         "unlabelled": _whole_numbers("--unlabelled", unlabelled),
         "outliers": _whole_numbers("--outliers", outliers),
     }
-    settings, named = _options(options or []), [*(listed(methods) or ()), *filter(None, [baseline])]
-    early.check_methods(named, settings, has_base=bool(base or not novel))
-    early.check_transforms(names(transforms) or [])
+    settings = _options(options or [])
+    splits = {"has_base": bool(base or not novel), "has_val": bool(val)}
+    check_comparison(listed(methods), baseline, settings, names(transforms), **splits)
     require_whole("episodes", episodes, 1)
     require_whole("seed", seed, 0)
     for shape in product(*shapes.values()):

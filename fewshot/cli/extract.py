@@ -53,6 +53,7 @@ def extract(
         raise InputError(f"Features are written as safetensors, so end {output} in .safetensors.")
     require_images(images)
     require_files(classes)
+    refuse_overwriting(output, Path(backbone))
 
     from fewshot.backbones import extraction
     from fewshot.backbones.checkpoints import BEST
@@ -66,7 +67,7 @@ def extract(
     from fewshot.data.leaks import pretraining_leak
     from fewshot.devices import backbone_device
 
-    refuse_overwriting(output, Path(backbone), Path(backbone) / BEST)
+    refuse_overwriting(output, Path(backbone) / BEST)
     where, ranges = backbone_device(device), parse_ranges(pixel_range)
     found, unfinished = find_images(images, split, classes, or_unlabelled=True), Unfinished(output)
     role = ROLES.get((split or "").lower())

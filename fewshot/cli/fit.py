@@ -53,6 +53,10 @@ def fit(
     """
     require_images(labelled)
     require_files(labels, base)
+    if labels and split:
+        raise InputError("A pile has no splits.", "Leave out --split or --labels.")
+    refuse_overwriting(output, Path(labelled), labels, base, Path(backbone) if backbone else None)
+    require_writable(output)
 
     from fewshot.data.feature_files import load_features
     from fewshot.data.images.pixel_ranges import parse_ranges, scaling_text
@@ -64,12 +68,8 @@ def fit(
     from fewshot.labelling.sources import read_labelled
     from fewshot.reporting.labels import review_view
 
-    refuse_overwriting(output, Path(labelled), labels, base, Path(backbone) if backbone else None)
-    require_writable(output)
     others = load_features(base, "base") if base else None
     ranges, where = parse_ranges(pixel_range), backbone_device(device)
-    if labels and split:
-        raise InputError("A pile has no splits.", "Leave out --split or --labels.")
     if labels:
         pile = read_pile(Path(labelled), labels, backbone, framing, ranges, where, to_fit=True)
         examples, source = pile.examples(pile.labelled), pile.backbone

@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
+from gaussianize.plumbing.files import require_files
 
 if TYPE_CHECKING:
     from fewshot.labelling.piles import Listing
@@ -49,24 +50,28 @@ def label(
     device
         Where to run the backbone.
     """
-    from fewshot.app.server import listen, serving
-
     if not pile.is_dir():
         raise InputError(f"{pile} is not a folder.", "Give a folder of photos.")
+    require_files(labels)
+
+    from fewshot.app.server import listen, serving
+    from fewshot.app.store import DEFAULT_NAME, Store
+
     folder = pile.resolve()
+    store = _unlisted(store or pile / DEFAULT_NAME, folder)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(port))
+        destination = _destination(folder, output)
 
         from fewshot.app.job import Job
-        from fewshot.app.store import DEFAULT_NAME, Store
         from fewshot.app.watching import Watcher, require_few_enough
         from fewshot.devices import backbone_device
         from fewshot.labelling.piles import list_pile
 
         where, listing = backbone_device(device), list_pile(folder, labels)
         require_few_enough(listing.images)
-        destination = _destination(folder, output, labels)
-        kept = stack.enter_context(closing(Store(_unlisted(store or pile / DEFAULT_NAME, folder))))
+        _refuse_exporting_over(labels, destination)
+        kept = stack.enter_context(closing(Store(store)))
         job = Job(folder, kept, destination)
         address = stack.enter_context(serving(job, listener))
         with suppress(KeyboardInterrupt):
@@ -94,8 +99,7 @@ def _remarks(listing: "Listing", pile: Path, labels: Path | None) -> list[str]:
     return [f"If the photos' folders are their classes, start again with --labels {pile}."]
 
 
-def _destination(folder: Path, output: Path | None, labels: Path | None) -> Path:
-    from fewshot.app.exports import NAMES
+def _destination(folder: Path, output: Path | None) -> Path:
     from fewshot.labelling.sorting import require_destination
 
     destination = (output or folder.parent / f"{folder.name}-labelled").resolve()
@@ -105,12 +109,17 @@ def _destination(folder: Path, output: Path | None, labels: Path | None) -> Path
         raise InputError(
             error.cause, "Give --output a folder for the exports, outside the pile."
         ) from None
+    return destination
+
+
+def _refuse_exporting_over(labels: Path | None, destination: Path) -> None:
+    from fewshot.app.exports import NAMES
+
     if labels and labels.resolve() in [destination / name for name in NAMES.values()]:
         raise InputError(
             f"An export would write its guesses into {labels}.",
             "Move that, or give --output another folder.",
         )
-    return destination
 
 
 def _unlisted(store: Path, folder: Path) -> Path:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.backbones.training.settings import Settings
 from fewshot.cli.early import require_images
 from gaussianize.plumbing.commands import Seed, tell
 from gaussianize.plumbing.files import require_files, require_writable
@@ -63,6 +64,7 @@ def train(
     device
         Where to compute. A GPU uses mixed precision.
     """
+    settings = Settings.with_defaults(arch.lower(), recipe, epochs, size, augment, batch_size, seed)
     require_images(base_images)
     require_images(val)
     require_files(classes, val_classes)
@@ -71,11 +73,9 @@ def train(
     from fewshot.backbones.training.folder import best_of
     from fewshot.backbones.training.loop import Training
     from fewshot.backbones.training.process_group import process_group
-    from fewshot.backbones.training.settings import Settings
     from fewshot.data.images import find_images
     from fewshot.devices import resolve_device
 
-    settings = Settings.with_defaults(arch.lower(), recipe, epochs, size, augment, batch_size, seed)
     base = find_images(base_images, classes=classes, if_several="base")
     held_out = find_images(val, classes=val_classes, if_several="val")
     with process_group(resolve_device(device)) as group:
