@@ -64,9 +64,15 @@ def suggest(
     if not hasattr(labelled, "items"):
         raise InputError("labelled must map rows to their labels.", "Pass {} if there are none.")
     pile = features if isinstance(features, Features) else Features(features)
-    named = {row: label for row, label in labelled.items() if pd.isna(label) is not True}
-    advice = Guide(pile.features, seed).advise(named, {*labelled.keys()} - {*named})
+    given = {row: _plain(label) for row, label in labelled.items()}
+    named = {row: label for row, label in given.items() if pd.isna(label) is not True}
+    advice = Guide(pile.features, seed).advise(named, {*given} - {*named})
     return [each.row for each in advice.suggestions(count)]
+
+
+def _plain(label: Any) -> Any:
+    """Tensors are hashed by identity, so each would be a class of its own."""
+    return label.item() if getattr(label, "ndim", None) == 0 else label
 
 
 class Guide:

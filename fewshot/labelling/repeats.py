@@ -13,6 +13,8 @@ SHORT = 16
 _SAME, _ALMOST_SAME = 2e-3, 0.02
 # A share of the usual distance between two examples of one class.
 _NEAR = 0.45
+# Far more than the relative error of a dot product in float32.
+_ROUNDING = 1e-3
 _PAIRS = 2000
 _ROWS_AT_ONCE = 1024
 
@@ -35,11 +37,16 @@ class Recogniser:
         found = np.full(len(items), -1)
         for start in range(0, len(items) * self._can_tell, _ROWS_AT_ONCE):
             block = items[start : start + _ROWS_AT_ONCE] - self._mean
-            nearest = (block @ self._examples.T - self._half_squares).argmax(1)
+            # The greater, the nearer: half the squared distance, negated, plus a constant.
+            nearness = block @ self._examples.T - self._half_squares
+            nearest = nearness.argmax(1)
             for row in np.flatnonzero(self._are_same(block, self._examples[nearest])):
-                own = self._codes[self._are_same(self._examples, block[row])]
-                if (own == own[0]).all():
-                    found[start + row] = own[0]
+                best = nearest[row]
+                margin = self._slack**2 + _ROUNDING * self._half_squares[best]
+                is_close = nearness[row] >= nearness[row, best] - margin
+                rivals = self._examples[is_close & (self._codes != self._codes[best])]
+                if not self._are_same(rivals, block[row]).any():
+                    found[start + row] = self._codes[best]
         return found
 
     def _are_same(self, first: Matrix, second: Matrix) -> NDArray[np.bool_]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
@@ -13,6 +14,7 @@ from fewshot.labelling.confidence import restated
 from fewshot.labelling.guide import Guide
 from fewshot.labelling.lone import LoneAuto
 from fewshot.labelling.model import Model
+from fewshot.labelling.repeats import _SAME, Recogniser
 from fewshot.labelling.review import review
 from fewshot.methods.auto import Auto
 from fewshot.solvers.whitening import Whitening
@@ -80,6 +82,32 @@ def test_degenerate_piles(x):
 def test_mistakes(labelled, count, message):
     with pytest.raises(InputError, match=message):
         suggest(np.eye(3), labelled, count)
+
+
+def test_labels_may_be_tensors():
+    x, truth = clusters([20] * 3)
+    of_tensors, of_numbers = (
+        suggest(x, {row: labels[row] for row in range(0, 40, 4)}, 9)
+        for labels in (torch.tensor(truth), truth.tolist())
+    )
+    assert of_tensors == of_numbers
+
+
+def test_an_item_is_known_if_all_examples_within_rounding_agree():
+    x, truth = clusters([30] * 3)
+    random, slack = np.random.default_rng(0), _SAME * np.sqrt(x.var(0).sum())
+
+    def nudged(rows):
+        steps = normalize(random.normal(size=rows.shape)) * random.uniform(0, 2, (len(rows), 1))
+        return (rows + slack * steps).astype("f4")
+
+    examples, codes = np.r_[x, nudged(x)], np.r_[truth, random.integers(3, size=len(x))]
+    items = np.r_[examples, nudged(examples)]
+    is_same = cdist(items, examples) <= _SAME * np.sqrt(examples.var(0).sum())
+    classes = [set(codes[own]) for own in is_same]
+    assert {*map(len, classes)} == {0, 1, 2}
+    expected = [own.pop() if len(own) == 1 else -1 for own in classes]
+    assert Recogniser(examples, codes)(items).tolist() == expected
 
 
 def test_a_label_is_final_even_if_wrong_and_it_alone_is_suspected():
