@@ -17,7 +17,7 @@ from gaussianize.samples import Floats
 
 _BLOCK = 2000
 _FOLDS = 10
-_USUAL_QUERIES_PER_WAY = 15
+_STAND_INS_PER_WAY = 15
 _ENOUGH_HELD_OUT = 1000
 
 
@@ -68,7 +68,7 @@ class Scorer:
             kept = np.isin(np.arange(len(self.codes)), rows, invert=True)
             rest = replace(self, support=self.support[kept], codes=self.codes[kept])
             if padded:
-                wanted = min(_USUAL_QUERIES_PER_WAY * len(sizes), _BLOCK)
+                wanted = min(_STAND_INS_PER_WAY * len(sizes), _BLOCK)
                 others = rest.support[np.resize(random.permutation(len(rest.codes)), wanted)]
             yield rows, rest._episode(self.support[rows], others)
 
