@@ -10,6 +10,7 @@ from fewshot.app.photos import as_text
 from fewshot.app.standing import Standing
 from fewshot.labelling.model_files import write_model
 from fewshot.labelling.sorting import copy_sorted
+from fewshot.reporting.labels import copied_text
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import write_text
 from gaussianize.plumbing.printing import csv_text
@@ -20,7 +21,7 @@ NAMES: dict[Export, str] = {"csv": "labels.csv", "model": "labels.model", "copie
 
 class Exported(NamedTuple):
     summary: str
-    warning: str = ""
+    warns: bool = False
 
 
 def export(standing: Standing, what: Export, folder: Path) -> Exported:
@@ -70,13 +71,4 @@ def _write_copies(standing: Standing, folder: Path) -> Exported:
     paths, rows = _files(standing)
     labels = [standing.name(code) or None for code in standing.outcome[rows]]
     copied = copy_sorted(list(zip(paths, labels, strict=True)), folder)
-    summary = f"{counted(copied.new, 'photo')} copied"
-    summary += f", and {copied.present:,} there already." if copied.present else "."
-    if not copied.elsewhere:
-        return Exported(summary)
-    return Exported(
-        summary,
-        f"An earlier export put {counted(len(copied.elsewhere), 'photo')} under another class, "
-        f"such as {copied.elsewhere[0].relative_to(folder)}. Nothing is ever deleted, so remove "
-        "the folder and export again to be rid of those copies.",
-    )
+    return Exported(copied_text(copied, folder), warns=bool(copied.elsewhere))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewshot.app.notices import Notice
 from fewshot.app.photos import Photos, as_text
 from fewshot.app.standing import Standing
 from fewshot.app.store import NONE_OF_THESE, Answers, Check, Kind, Round, Store
@@ -25,11 +26,6 @@ class Work(NamedTuple):
     text: str
     done: int = 0
     total: int = 0
-
-
-class Notice(NamedTuple):
-    text: str
-    details: tuple[str, ...] = ()
 
 
 class Job:
@@ -73,14 +69,14 @@ class Job:
             return standing
 
     def tell(self, notices: list[Notice]) -> None:
-        self._notices = notices
+        """Of work that has ended with no new photos to show."""
+        with self._saving:
+            self.work, self._notices = None, notices
 
-    def note_paths(self, photos: Photos) -> dict[str, str]:
+    def note_paths(self, photos: Mapping[str, str]) -> dict[str, str]:
         """Returns the photo that was at each path before."""
         with self._saving:
-            return self._store.swap_photos(
-                dict(zip(photos.names, photos.pile.digests, strict=False))
-            )
+            return self._store.swap_photos(photos)
 
     def show(self, photos: Photos, notices: Sequence[Notice] = ()) -> None:
         with self._saving:
@@ -103,11 +99,11 @@ class Job:
     def label(self, answers: Answers, draw: str | None = None) -> None:
         """With the `draw` of the present guesses, the answers are spot checks of them."""
         if draw is None or None in answers.values():
-            return self._label(answers)
+            self._label(answers)
+            return
         with self.standing() as (revision, standing), self._saving:
             is_current = (draw, revision) == (standing.draw, self._revision)
             self._label(answers, standing if is_current else None)
-        return None
 
     def _label(self, answers: Answers, checked: Standing | None = None) -> None:
         with self._saving:

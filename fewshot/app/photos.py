@@ -35,6 +35,7 @@ class Photos:
         self.count = int((self.pile_rows < pile.inside).sum())
         self.names = [name_in(folder, str(path)) for path in self._paths[: pile.inside]]
         """For each of the pile's files."""
+        self.at_paths = dict(zip(self.names, pile.digests, strict=False))
         self._guide = Guide(pile.features.features[self.pile_rows])
         self._recent: list[tuple[object, Guesses]] = []
 

@@ -14,8 +14,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from fewshot.app.exports import Export, export
+from fewshot.app.exports import NAMES, Export, export
 from fewshot.app.job import Job
+from fewshot.app.memory import shortage_explained
 from fewshot.app.photos import as_text
 from fewshot.app.screens import Json, Wanted, open_suspects, screen
 from fewshot.labelling.sorting import require_destination
@@ -60,9 +61,12 @@ def application(job: Job, token: str) -> Starlette:
     def write(asked: _Exporting) -> Json:
         with exporting:
             require_destination(job.output, job.folder)
+            if asked.what == "copies":
+                require_destination(job.output / NAMES["copies"], job.folder)
             written = export(job.latest(), asked.what, job.output)
-        return {name: as_text(text) for name, text in written._asdict().items()}
+        return {"summary": as_text(written.summary), "warns": written.warns}
 
+    @shortage_explained()
     def picture(request: Request) -> Response:
         if not (job.photos and (found := job.photos.picture(**request.path_params))):
             return Response(status_code=404)
@@ -70,6 +74,7 @@ def application(job: Job, token: str) -> Starlette:
         return Response(found, media_type="image/jpeg", headers=lasting)
 
     def post(name: str, kind: type[Body], act: Callable[[Body], Json | None]) -> Route:
+        @shortage_explained()
         def answer(body: bytes) -> Json:
             return {**(act(kind.model_validate_json(body)) or {}), "status": job.status()}
 

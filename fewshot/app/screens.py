@@ -61,9 +61,7 @@ def screen(standing: Standing, wanted: Wanted) -> Json:
         cards.sort(key=_by_guess)
     runs_ahead = wanted.view in ("suggested", "guessed") and photos.count >= _LARGE_PILE
     if runs_ahead and wanted.view == "suggested":
-        ahead = _open(
-            standing, [row for row in _rows(standing, wanted.ahead) if row < photos.count]
-        )
+        ahead = _open(standing, _rows(standing, wanted.ahead))
         ahead = ahead or _next_suggestions(standing, wanted, kept or rows)
     return {
         "overview": _overview(standing) | {"groups": len(groups)},
@@ -96,8 +94,8 @@ def _rows(standing: Standing, digests: list[str]) -> list[int]:
 
 
 def _open(standing: Standing, rows: list[int]) -> list[int]:
-    """Without the spot checks, which have labels that the guesses have not been told."""
-    return [row for row in rows if not standing.is_given[row]]
+    """Without spot checks, whose labels the guesses were not told, or photos outside the pile."""
+    return [row for row in rows if row < standing.photos.count and not standing.is_given[row]]
 
 
 def _listed(standing: Standing, wanted: Wanted) -> list[int]:

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -25,7 +25,6 @@ from fewshot.data.spellings import warn_of_spellings
 from fewshot.labelling.model import Model, require_learnable
 from fewshot.labelling.sources import DEFAULT_BACKBONE, lasting, settle_backbone
 from gaussianize.plumbing.errors import DataWarning, InputError, counted
-from gaussianize.plumbing.progress import Advance, watcher
 
 _Place = TypeVar("_Place", str, int)
 
@@ -112,14 +111,14 @@ def list_pile(source: Path, labels: Path | None = None) -> Listing:
     require_one_readable(pile)
     if labels is None:
         return Listing(pile, frozenset())
-    items = {os.path.realpath(item.name): item for item in pile.items()}
-    inside = len(items)
+    # Links to one file are each a photo of the pile, and share its label.
+    inside = [(os.path.realpath(item.name), item) for item in pile.items()]
     given = [(os.path.realpath(item.name), item) for item in _labelled_photos(labels, source)]
-    items |= {place: item for place, item in given if place not in items}
-    for place, label in _latest(labels, ((at, item.label or "") for at, item in given)).items():
-        items[place] = items[place]._replace(label=label)
-    listed = list(items.values())
-    return Listing(Images.of(pile.name, listed), frozenset(item.name for item in listed[inside:]))
+    places = {place for place, _ in inside}
+    outside = {place: item for place, item in given if place not in places}
+    label_at = _latest(labels, ((place, item.label or "") for place, item in given))
+    listed = [item._replace(label=label_at.get(at, "")) for at, item in [*inside, *outside.items()]]
+    return Listing(Images.of(pile.name, listed), frozenset(item.name for item in outside.values()))
 
 
 def _labelled_photos(labels: Path, pile: Path) -> list[Item]:
@@ -178,15 +177,13 @@ def embed_pile(
     framing: str | None = None,
     ranges: PixelRanges | None = None,
     network: Backbone | None = None,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Pile:
-    """`network` is the backbone, if it is loaded already. `progress` is told (done, total)."""
+    """`network` is the backbone, if it is loaded already."""
     backbone = backbone or DEFAULT_BACKBONE
     network = network or load_backbone(backbone, framing)
-    with _reported_to(progress):
-        features, digests, unreadable, embedded = extract_cached(
-            listing.images, network, device, ranges
-        )
+    features, digests, unreadable, embedded = extract_cached(
+        listing.images, network, device, ranges
+    )
     own = [] if features.labels is None else features.labels.tolist()
     of_photo = {digest: label for digest, label in zip(digests, own, strict=False) if label}
     labelled = {
@@ -198,29 +195,3 @@ def embed_pile(
     inside = sum(name not in listing.outside for name in features.item_names or ())
     hexes = [digest.hex() for digest in digests]
     return Pile(features, inside, labelled, hexes, unreadable, embedded, lasting(backbone))
-
-
-@contextmanager
-def _reported_to(progress: Callable[[int, int], None] | None) -> Iterator[None]:
-    """As well as to whatever is watching already."""
-    earlier = watcher.get()
-
-    @contextmanager
-    def watch(description: str, total: int) -> Iterator[Advance]:
-        done = 0
-
-        def advance(amount: int) -> None:
-            nonlocal done
-            done += amount
-            advance_earlier(amount)
-            if progress:
-                progress(done, total)
-
-        with earlier(description, total) as advance_earlier:
-            yield advance
-
-    token = watcher.set(watch)
-    try:
-        yield
-    finally:
-        watcher.reset(token)

@@ -1,17 +1,17 @@
 """Copies of photos in a folder for each class. Nothing is moved, changed or overwritten."""
 
-import filecmp
 import hashlib
 import os
 import re
 import shutil
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from fewshot.data.images.twins import content_digest
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.files import require_writable, whole_file
 from gaussianize.plumbing.progress import track
@@ -58,46 +58,78 @@ def folder_names(classes: Iterable[str]) -> dict[str, str]:
 def copy_sorted(photos: Sequence[tuple[Path, str | None]], folder: Path) -> Copied:
     """Each photo with its class, or None. Another photo of the same name gets a number."""
     names = folder_names({label for _, label in photos if label is not None})
-    earlier: dict[str, list[Path]] = {}
-    for path in folder.glob("*/*"):
-        earlier.setdefault(_unnumbered(path), []).append(path)
-    new, placed = 0, set()
+    earlier = [path for path in folder.glob("*/*") if path.is_file()]
+    namesakes: dict[Path, _Namesakes] = {}
+    new, contents, in_use = 0, set(), set()
     for photo, label in track(photos, "Copying photos", len(photos)):
-        target = _place(photo, folder / (UNLABELLED if label is None else names[label]))
-        placed.add(target)
+        wanted = folder / (UNLABELLED if label is None else names[label]) / photo.name
+        digest = content_digest(photo)
+        target = namesakes.setdefault(wanted, _Namesakes(wanted)).place(digest)
         if not target.exists():
-            with whole_file(target) as scratch:
-                shutil.copyfile(photo, scratch)
-                times = photo.stat()
-                os.utime(scratch, ns=(times.st_atime_ns, times.st_mtime_ns))
+            _copy(photo, target)
             new += 1
-    elsewhere = {
+        contents.add((_unnumbered(photo), digest))
+        # The pile may itself lie in the folder, and its photos are no copies.
+        in_use |= {_identity(photo), _identity(target)}
+    photo_names = {name for name, _ in contents}
+    elsewhere = [
         path
-        for photo, _ in photos
-        for path in earlier.get(_unnumbered(photo), ())
-        if path not in placed and _is_copy(path, photo)
-    }
+        for path in earlier
+        if _unnumbered(path) in photo_names
+        and _identity(path) not in in_use
+        and (_unnumbered(path), content_digest(path)) in contents
+    ]
     return Copied(new, len(photos) - new, sorted(elsewhere))
 
 
-def _place(photo: Path, folder: Path) -> Path:
-    """The first name that is free, or that holds this very photo."""
-    numbered = (f"{photo.stem} ({n}){photo.suffix}" if n > 1 else photo.name for n in count(1))
-    targets = (folder / name for name in numbered)
-    return next(path for path in targets if not os.path.lexists(path) or _is_copy(path, photo))
+class _Namesakes:
+    """The files of one name in one folder. Each is read once, however many photos share it."""
+
+    def __init__(self, path: Path) -> None:
+        self._paths = _numbered(path)
+        self._holding: dict[bytes, Path] = {}
+
+    def place(self, digest: bytes) -> Path:
+        """The first that is free, or that holds this very photo."""
+        while digest not in self._holding:
+            path = next(self._paths)
+            if not os.path.lexists(path):
+                self._holding[digest] = path
+            elif path.is_file():
+                self._holding.setdefault(content_digest(path), path)
+        return self._holding[digest]
+
+
+def _copy(photo: Path, target: Path) -> None:
+    with whole_file(target) as scratch:
+        shutil.copyfile(photo, scratch)
+        times = photo.stat()
+        os.utime(scratch, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    yield path
+    for number in count(2):
+        yield path.with_name(f"{_shortened(path.stem)} ({number}){path.suffix}")
 
 
 def _unnumbered(path: Path) -> str:
-    return re.sub(r"( \(\d+\))+$", "", path.stem) + path.suffix
+    return _shortened(re.sub(r"( \(\d+\))+$", "", path.stem)) + path.suffix
 
 
-def _is_copy(path: Path, photo: Path) -> bool:
-    return path.is_file() and filecmp.cmp(path, photo, shallow=False)
+def _identity(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_dev, found.st_ino
+
+
+def _shortened(name: str) -> str:
+    """With room for an ending, within what a file system allows."""
+    whole = name.encode(errors="replace")
+    return whole[:_LONGEST_BYTES].decode(errors="ignore") if len(whole) > _LONGEST_BYTES else name
 
 
 def _safe(name: str) -> str:
-    short = name.encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
-    safe = _UNSAFE.sub("_", short) or "_"
+    safe = _UNSAFE.sub("_", _shortened(name)) or "_"
     return f"_{safe}" if _DEVICE.fullmatch(safe) else safe
 
 

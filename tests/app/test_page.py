@@ -246,6 +246,18 @@ def test_so_does_a_large_class(tab, serve, monkeypatch):
     assert {*served.labels()} == {"robin-0.png", *first}
 
 
+def test_a_first_screen_that_fails_says_why_and_is_tried_again(tab, serve, monkeypatch):
+    def fail(*arguments):
+        raise MemoryError
+
+    served = serve()
+    with monkeypatch.context() as patch:
+        patch.setattr("fewshot.app.routes.screen", fail)
+        tab.page.goto(served.address)
+        expect(tab["#starting"]).to_contain_text("Out of memory")
+    assert len(tab.settle().paths()) == 12
+
+
 def test_names_stay_text(tab, serve, pile, tmp_path):
     markup = "<img src=x onerror=alert(1)>"
     (pile / "robin-0.png").rename(pile / f"{markup}.png")

@@ -8,9 +8,11 @@ from io import BytesIO
 
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from fewshot.backbones import extraction
+from fewshot.labelling.guide import Advice, Guide
 from tests.app.conftest import KINDS, kind_of
 from tests.fewshot.photos import picture, save_picture
 
@@ -177,6 +179,53 @@ def test_class_folders_outside_the_pile_teach_and_are_not_exported(serve, tmp_pa
     assert len(table) == 60
     assert list(table["label"]) == list(table["item"].map(kind_of))
     assert set(table["source"]) == {"guessed"}
+
+
+def test_examples_outside_the_pile_stay_out_of_sight_without_their_labels(
+    serve, tmp_path, monkeypatch
+):
+    save_picture(tmp_path / "examples/owl/0.png", picture(7, 0))
+    served = serve(tmp_path / "examples")
+    served.ask("undo", step=1, undone=True)
+    monkeypatch.setattr(Advice, "unfamiliar_groups", lambda advice: [[60, 0, 1]])
+    cards = served.ask("screen", view="groups")["screen"]["cards"]
+    assert [card["photo"] for card in cards] == served.job.photos.digests[:2]
+
+
+def test_a_listed_photo_that_comes_back_takes_its_label_and_no_others_place(serve, pile, tmp_path):
+    (table := tmp_path / "labels.csv").write_text("robin-0.png,robin\nwren-0.png,wren\n")
+    (pile / "robin-0.png").rename(tmp_path / "away.png")
+    with pytest.warns(UserWarning, match="Skipped"):
+        served = serve(table)
+    (tmp_path / "away.png").rename(pile / "robin-0.png")
+    served.notice_changes()
+    assert set(served.cards()) == {path.name for path in pile.glob("*.png")}
+    assert served.labels() == {"robin-0.png": "robin", "wren-0.png": "wren"}
+
+
+def test_copies_never_join_the_pile(serve, pile, tmp_path):
+    served = serve()
+    served.teach(1)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/sorted").symlink_to(pile)
+    assert "would join the pile" in served.refusal("export", what="copies")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError("CUDA is full")])
+def test_the_server_outlasts_a_shortage_of_memory(serve, pile, monkeypatch, error):
+    def fail(*arguments, **options):
+        raise error
+
+    served = serve()
+    served.teach(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Guide, "advise", fail)
+        patch.setattr(extraction, "_forward", fail)
+        assert "Out of memory" in served.refusal("screen", view="all")
+        save_picture(pile / "new.png", picture(9, 404))
+        served.notice_changes()
+        assert "Out of memory" in served.notices()[0]
+    assert len(served.labels()) == 3
 
 
 @pytest.mark.filterwarnings("ignore::gaussianize.DataWarning")

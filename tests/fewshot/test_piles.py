@@ -11,6 +11,8 @@ from PIL import Image
 
 from fewshot import load_features, load_model, suggest
 from fewshot.backbones import cache, extraction
+from fewshot.labelling import sorting
+from fewshot.labelling.piles import list_pile
 from fewshot.labelling.sorting import copy_sorted, folder_names
 from gaussianize import InputError
 from tests.fewshot.photos import picture, save_picture
@@ -118,6 +120,38 @@ def test_paths_may_start_from_the_pile_and_a_later_label_corrects_an_earlier(few
     assert "(a, then b)" in fewshot("suggest", "pile", "--labels", "labels.csv", *NET).err
 
 
+@pytest.mark.usefixtures("pile")
+def test_a_link_stays_in_a_pile_that_has_labels():
+    Path("pile/link.png").symlink_to("0-0.png")
+    bare, labelled = (list_pile(Path("pile"), own).images for own in (None, Path("labels.csv")))
+    labels = {item.name: item.label for item in labelled.items()}
+    assert list(labels) == [item.name for item in bare.items()]
+    assert labels[str(Path("pile/link.png"))] == labels[str(Path("pile/0-0.png"))] == NAMES[0]
+
+
+@pytest.mark.usefixtures("pile")
+def test_every_command_embeds_on_apples_gpu_and_explains_a_shortage(fewshot, monkeypatch):
+    examples(fewshot, "pile", *NET)
+    devices = []
+
+    def place(backbone, device):
+        devices.append(device.type)
+        raise RuntimeError("MPS backend out of memory")
+
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
+    monkeypatch.setattr(extraction, "place", place)
+    for line in [
+        ("suggest", "pile", *NET),
+        ("fit", "labels.csv", *NET, "-o", "other"),
+        ("fit", "pile", "--labels", "labels.csv", *NET, "-o", "other"),
+        ("predict", "m", "pile"),
+        ("label", "pile", *NET, "--no-browser"),
+    ]:
+        result = fewshot(*line)
+        assert (result.status, "error: Out of memory" in result.err) == (2, True)
+    assert devices == ["mps"] * 5
+
+
 @pytest.mark.parametrize("text", ["", "path,label\n", "path,label\npile/0-0.png,\n"])
 @pytest.mark.usefixtures("pile")
 def test_a_file_with_no_labels_yet(fewshot, text):
@@ -211,3 +245,21 @@ def test_copies_overwrite_nothing_and_stale_ones_are_named(tmp_path):
         "_unlabelled/same.png": second.read_bytes(),
     }
     assert copied == (1, 1, [tmp_path / "out/a/same (2).png"])
+
+
+@pytest.mark.parametrize("name", ["image.png", "x" * 250 + ".png"], ids=["short", "long"])
+def test_many_photos_of_one_name_are_each_read_once(tmp_path, monkeypatch, name):
+    photos = [(save_picture(tmp_path / f"{n}/{name}", picture(n, 0)), "a") for n in range(12)]
+    assert copy_sorted(photos, tmp_path / "out") == (12, 0, [])
+    assert {*contents(tmp_path / "out").values()} == {path.read_bytes() for path, _ in photos}
+    read, digest = [], sorting.content_digest
+    monkeypatch.setattr(sorting, "content_digest", lambda path: read.append(path) or digest(path))
+    assert copy_sorted(photos[::-1], tmp_path / "out") == (0, 12, [])
+    assert len(read) == len({*read}) == 24
+    moved = copy_sorted([(path, "b") for path, _ in photos], tmp_path / "out")
+    assert moved.elsewhere == sorted(tmp_path.glob("out/a/*"))
+
+
+def test_a_pile_beside_its_class_folders_is_not_called_a_stale_copy(tmp_path):
+    photo = save_picture(tmp_path / "unsorted/0.png", picture(0, 0))
+    assert copy_sorted([(photo, "a")], tmp_path) == (1, 0, [])

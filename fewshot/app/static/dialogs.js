@@ -71,8 +71,8 @@ for (const button of exportButtons) {
     button.disabled = true;
     tell(outcomeOf(button), "Writing…");
     try {
-      const { summary, warning } = await request("export", { what: button.dataset.export });
-      tell(outcomeOf(button), `Done. ${summary} ${warning}`, warning ? "caution" : "success");
+      const { summary, warns } = await request("export", { what: button.dataset.export });
+      tell(outcomeOf(button), `Done. ${summary}`, warns ? "caution" : "success");
     } catch (error) {
       tell(outcomeOf(button), error.message, "error");
     }

@@ -10,10 +10,10 @@ const dismissed = new Set();
 const identity = (notice) => JSON.stringify(notice);
 const progressText = (work) => (work.total ? `${number(work.done)} of ${number(work.total)}` : "");
 
-function drawStart(work) {
+function drawStart(work, failure) {
   const bar = byId("starting-progress");
   setText(byId("starting-text"), work?.text ?? "Choosing the first photos");
-  setText(byId("starting-count"), work ? progressText(work) : "");
+  setText(byId("starting-count"), work ? progressText(work) : failure);
   if (work?.total) bar.value = work.done / work.total;
   else bar.removeAttribute("value");
 }
@@ -58,7 +58,7 @@ onChange(({ status, overview, screen, toast, trouble }) => {
   const isFirst = byId("app").hidden && overview;
   byId("starting").hidden = Boolean(overview);
   byId("app").hidden = !overview;
-  if (!overview) return drawStart(status?.work);
+  if (!overview) return drawStart(status?.work, toast.text);
   if (isFirst) byId("grid").focus();
 
   const isBusy = state.isOpening || state.isUpdating || state.changesWaiting;
