@@ -212,8 +212,10 @@ class Cells:
             if len(marks) == 1:
                 return min(marks)
         # Only 1,234 and 1.234 are left open, and a file's separator may settle those.
-        ambiguous = self.text.str.contains("[.,]" if separator == ";" else ",") & self.readable["."]
-        if (separator != "," or "," in file_marks) and ambiguous.any():
+        if separator == "," and "," not in file_marks:
+            return "."
+        marked = self.text.str.contains("[.,]" if separator == ";" else ",")
+        if marked.any() and (ambiguous := marked & self.readable["."]).any():
             raise InputError(
                 f"{self.where} has {self._cell(ambiguous.idxmax())}, where the mark may be for "
                 "decimals or for thousands.",

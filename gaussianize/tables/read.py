@@ -22,8 +22,8 @@ from gaussianize.tables.parquet import ParquetFiles
 from gaussianize.tables.sampling import sampled
 from gaussianize.tables.source import Source
 from gaussianize.tables.table import Table
-from gaussianize.tables.workbook import Sheet, is_workbook
 
+_OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _SPSS = (b"$FL2", b"$FL3")
 _STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00")
 
@@ -114,10 +114,11 @@ def _source(name: str, path: Path, options: ReadOptions) -> Source:
         start = file.read(16)
     if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         return ParquetFiles(name, path)
-    if start.startswith(b"\xd0\xcf\x11\xe0") or (
-        start.startswith(b"PK\x03\x04") and is_workbook(path)
-    ):
-        return Sheet(name, path, options)
+    if start.startswith((_OLD_EXCEL, _ZIP)):
+        from gaussianize.tables.workbook import Sheet, is_workbook
+
+        if start.startswith(_OLD_EXCEL) or is_workbook(path):
+            return Sheet(name, path, options)
     if start.startswith(_SPSS) or _STATA.match(start):
         from gaussianize.tables.labelled import SPSS, STATA, Labelled
 
