@@ -9,7 +9,6 @@ from typing import Any
 
 from sklearn.model_selection import ParameterGrid
 
-from fewshot.catalogue import default_methods as default_methods
 from fewshot.catalogue import method_name, option_name, require_base, require_run
 from fewshot.methods import METHODS
 from fewshot.methods.base import Base, Method, OneByOne

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from fewshot.catalogue import require_transform as require_transform
+from fewshot.catalogue import require_transform
 from fewshot.data.features import Features, Indices, Matrix
 from fewshot.methods.base import Base
 from fewshot.solvers.whitening import Whitening

@@ -1,14 +1,19 @@
-"""How a trained network sees an image when its features are taken."""
+"""How a trained network sees an image when its features are taken.
+
+Torch is imported where it is used, so that a mistyped framing is refused at once.
+"""
+
+from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-
-import torch
-from PIL import Image
-from torch import Tensor
-from torchvision.transforms import functional
+from typing import TYPE_CHECKING
 
 from gaussianize.plumbing.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL import Image
+    from torch import Tensor
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SIZES = range(16, 513)
@@ -58,12 +63,16 @@ class Framing:
         return f"{self.resize}{f'x{self.resize}' * self.squash}:{self.size}"
 
     def framed(self, image: Image.Image) -> Image.Image:
+        from torchvision.transforms import functional
+
         resized = functional.resize(image, [self.resize] * (2 if self.squash else 1))
         cropped: Image.Image = functional.center_crop(resized, [self.size])
         return cropped
 
     def pixels(self, image: Image.Image) -> Tensor:
         """[3, size, size] in uint8."""
+        from torchvision.transforms import functional
+
         pixels: Tensor = functional.pil_to_tensor(self.framed(image))
         return pixels
 
@@ -73,5 +82,7 @@ class Framing:
 
 def normalised(images: Tensor) -> Tensor:
     """From [0, 1] to ImageNet's channel statistics, with no copy to the device to wait for."""
+    import torch
+
     channels = zip(images.unbind(-3), MEAN, STD, strict=True)
     return torch.stack([(channel - mean) / std for channel, mean, std in channels], -3)

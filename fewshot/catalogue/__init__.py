@@ -20,7 +20,7 @@ OWN = "own"
 def catalogue() -> dict[str, Any]:
     """`methods` has a record for each, and `options` the type of each of their options.
 
-    `transforms` gives the split that each one needs. `networks` and `sizes` are for training.
+    `transforms` gives the split that each one needs. `networks` can be trained.
     """
     return dict(json.loads(PATH.read_bytes()))
 
@@ -61,6 +61,13 @@ def require_run(with_options: Iterable[str], run: Collection[str]) -> None:
                 f"Options are set for {name}, which is not run.", Remedy("Add it to {methods}.")
             )
         raise unknown_name("method", name, run)
+
+
+def require_novel(novel: object, base: object, val: object) -> None:
+    if novel is None and (base or val):
+        raise InputError(
+            "Base and validation features go with novel ones.", "Name those too, first."
+        )
 
 
 def require_base(method: str, *, needs_base: bool, has_base: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fewshot.backbones.framing import Framing
 from fewshot.catalogue import (
     OWN,
     catalogue,
@@ -17,8 +18,21 @@ from fewshot.data.patterns import PUBLIC_PREFIX, matching
 
 
 def require_images(source: str) -> None:
-    if not source.lower().startswith(PUBLIC_PREFIX):
+    if source.lower().startswith(PUBLIC_PREFIX):
+        from fewshot.data.images.public import public_set
+
+        public_set(source.partition(":")[2])
+    else:
         matching(source)
+
+
+def check_pictures(framing: str | None, pixel_range: str | None) -> None:
+    if framing is not None:
+        Framing.parse(framing)
+    if pixel_range is not None:
+        from fewshot.data.images.pixel_ranges import parse_ranges
+
+        parse_ranges(pixel_range)
 
 
 def check_comparison(

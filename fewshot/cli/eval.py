@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fewshot.catalogue import canonical
+from fewshot.catalogue import canonical, require_novel
 from fewshot.cli.early import check_comparison
 from gaussianize.plumbing.commands import Format, listed, names, show, tell
 from gaussianize.plumbing.errors import InputError, require_whole
@@ -96,6 +96,7 @@ def evaluate(
         "unlabelled": _whole_numbers("--unlabelled", unlabelled),
         "outliers": _whole_numbers("--outliers", outliers),
     }
+    require_novel(novel, base, val)
     settings = _options(options or [])
     splits = {"has_base": bool(base or not novel), "has_val": bool(val)}
     check_comparison(listed(methods), baseline, settings, names(transforms), **splits)

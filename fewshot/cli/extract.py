@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_images
+from fewshot.cli.early import check_pictures, require_images
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_files, whole_file
@@ -52,6 +52,7 @@ def extract(
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"Features are written as safetensors, so end {output} in .safetensors.")
     require_images(images)
+    check_pictures(framing, pixel_range)
     require_files(classes)
     refuse_overwriting(output, Path(backbone))
 

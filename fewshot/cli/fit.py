@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import require_images
+from fewshot.cli.early import check_pictures, require_images
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
@@ -52,6 +52,7 @@ def fit(
         How to print the table.
     """
     require_images(labelled)
+    check_pictures(framing, pixel_range)
     require_files(labels, base)
     if labels and split:
         raise InputError("A pile has no splits.", "Leave out --split or --labels.")

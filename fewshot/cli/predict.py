@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from gaussianize.plumbing.commands import Format, show, tell
-from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
 
 
@@ -54,19 +54,21 @@ def predict(
         How to print the labels. By default a table, or nothing if there is -o or --copy-to.
     """
     require_files(model, unlabelled)
+    if output:
+        _require_label_file(output)
+        refuse_overwriting(output, model, unlabelled)
+        require_writable(output)
+
+    from fewshot.labelling.calibration import require_coverage
+
+    require_coverage(coverage)
 
     from fewshot.devices import backbone_device
-    from fewshot.labelling.calibration import require_coverage
     from fewshot.labelling.model_files import read_model
     from fewshot.labelling.sorting import copy_sorted, require_destination
     from fewshot.labelling.sources import read_unlabelled, require_photo_files
-    from fewshot.reporting.labels import copied_text, labels_view, require_label_file, write_labels
+    from fewshot.reporting.labels import copied_text, labels_view, write_labels
 
-    require_coverage(coverage)
-    if output:
-        require_label_file(output)
-        refuse_overwriting(output, model, unlabelled)
-        require_writable(output)
     if copy_to:
         require_photo_files(unlabelled)
         require_destination(copy_to, unlabelled)
@@ -87,3 +89,8 @@ def predict(
     if copy_to:
         photos = [*zip(map(Path, table["item"]), table["label"], strict=True)]
         tell(copied_text(copy_sorted(photos, copy_to), copy_to))
+
+
+def _require_label_file(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".html", ".htm"):
+        raise InputError(f"Cannot write labels to {path}.", "End its name in .csv or .html.")

@@ -3,8 +3,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.cli.early import check_pictures
 from gaussianize.plumbing.commands import Format, Seed, show, tell
-from gaussianize.plumbing.errors import counted
+from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import require_files, require_writable
 
 
@@ -51,21 +52,17 @@ def suggest(
         How to print the suggestions. By default a table, or nothing if there is -o.
     """
     require_files(pile, labels)
+    check_pictures(framing, pixel_range)
+    if output:
+        _require_new_sheet(output)
+        require_writable(output)
 
     from fewshot.data.images.pixel_ranges import parse_ranges
     from fewshot.devices import backbone_device
     from fewshot.labelling.guide import Guide
     from fewshot.labelling.piles import read_pile
-    from fewshot.reporting.labels import (
-        require_new_sheet,
-        suggestions_table,
-        suggestions_view,
-        write_sheet,
-    )
+    from fewshot.reporting.labels import suggestions_table, suggestions_view, write_sheet
 
-    if output:
-        require_new_sheet(output)
-        require_writable(output)
     ranges, where = parse_ranges(pixel_range), backbone_device(device)
     found = read_pile(pile, labels, backbone, framing, ranges, where)
     advice = Guide(found.features.features, seed).advise(found.labelled)
@@ -80,3 +77,10 @@ def suggest(
         tell(f"Wrote {output}: {len(table):,} to label, and {len(found.labelled):,} labelled.")
     elif table.empty:
         tell("Every item has a label.")
+
+
+def _require_new_sheet(path: Path) -> None:
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot write suggestions to {path}.", "End its name in .csv.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your labels.", "Choose a new name.")

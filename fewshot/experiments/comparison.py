@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewshot.catalogue import canonical
-from fewshot.contenders import Contender, Options, default_methods, gather_contenders
+from fewshot.catalogue import canonical, default_methods, require_novel
+from fewshot.contenders import Contender, Options, gather_contenders
 from fewshot.data import digits
 from fewshot.data.feature_files import as_features
 from fewshot.data.features import Features
@@ -96,10 +96,7 @@ def evaluate(
     >>> table.set_index("method")["accuracy"].round().to_dict()
     {'simpleshot': 71.0, 'tp-vae': 77.0}
     """
-    if novel is None and (base or val):
-        raise InputError(
-            "Base and validation features go with novel ones.", "Name those too, first."
-        )
+    require_novel(novel, base, val)
     sources = {"novel": novel, "base": base, "val": val}
     if novel is None:
         sources["base"], sources["novel"] = digits.base_and_novel()

@@ -9,8 +9,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fewshot.catalogue import canonical
-from fewshot.contenders import default_methods, gather_contenders, options_text
+from fewshot.catalogue import canonical, default_methods
+from fewshot.contenders import gather_contenders, options_text
 from fewshot.data.feature_files import load_features
 from fewshot.evaluation.cells import Cell
 from fewshot.experiments.results import ONLY_GRID, PROTOCOL

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from fewshot.catalogue import OWN, require_transform
 from fewshot.contenders import Contender
 from fewshot.data.features import Features
 from fewshot.evaluation.cells import Cell
 from fewshot.evaluation.protocols import Protocol
 from fewshot.evaluation.tuning import MOST_VALIDATION_EPISODES
-from fewshot.feature_transforms import require_transform
 from gaussianize.plumbing.errors import require_whole
-
-OWN = "own"
-"""Among transforms, that of the method's paper."""
 
 
 @dataclass(frozen=True)

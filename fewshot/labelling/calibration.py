@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from fewshot.data.features import Indices
 from gaussianize.plumbing.errors import InputError
 from gaussianize.samples import Floats
+
+if TYPE_CHECKING:
+    from fewshot.data.features import Indices
 
 # Standard deviations of the logarithm of the scale.
 _NARROW_PRIOR, _WIDE_PRIOR = 0.2, 0.6
@@ -56,7 +59,9 @@ class Calibration:
     """The probability that each held-out example gave to its own class."""
 
     @classmethod
-    def fit(cls, scores: Floats, truth: Indices, own_scores: Floats | None = None) -> "Calibration":
+    def fit(
+        cls, scores: Floats, truth: "Indices", own_scores: Floats | None = None
+    ) -> "Calibration":
         """The most probable scale, under a log-normal prior.
 
         For logits the prior is narrow, about 1. Other scores have no set scale, so it is wide, and

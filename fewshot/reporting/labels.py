@@ -10,7 +10,7 @@ from fewshot.labelling.piles import Pile
 from fewshot.labelling.review import Review
 from fewshot.labelling.sorting import Copied
 from fewshot.reporting.contact_sheet import contact_sheet
-from gaussianize.plumbing.errors import InputError, counted, some_of
+from gaussianize.plumbing.errors import counted, some_of
 from gaussianize.plumbing.files import write_text
 from gaussianize.plumbing.printing import View, cell_text, csv_text, printable
 
@@ -32,13 +32,6 @@ def suggestions_view(table: pd.DataFrame) -> View:
         cells["guess"] = list(table["guess"].fillna(""))
         cells["probability"] = [cell_text(value, ".2f") for value in table["probability"]]
     return View(cells | {"reason": list(table["reason"])}, ["probability"], [])
-
-
-def require_new_sheet(path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"Cannot write suggestions to {path}.", "End its name in .csv.")
-    if path.exists():
-        raise InputError(f"{path} exists, and may hold your labels.", "Choose a new name.")
 
 
 def write_sheet(path: Path, table: pd.DataFrame, pile: Pile) -> None:
@@ -116,11 +109,6 @@ def copied_text(copied: Copied, folder: Path) -> str:
             "those."
         )
     return printable(text)
-
-
-def require_label_file(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".html", ".htm"):
-        raise InputError(f"Cannot write labels to {path}.", "End its name in .csv or .html.")
 
 
 def write_labels(path: Path, table: pd.DataFrame, images: Images | None, coverage: float) -> None:

@@ -9,7 +9,6 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import pytest
 
 from fewshot import evaluate
-from fewshot.backbones.framing import SIZES
 from fewshot.backbones.networks import NETWORKS
 from fewshot.catalogue import PATH, catalogue
 from fewshot.catalogue.option_types import NAMED_TYPES
@@ -39,6 +38,7 @@ SLIPS = {
     "eval --transforms best-on-val": {"transforms": "best-on-val"},
     "eval x --methods dc": {"novel": "x", "methods": "dc"},
     "eval x --transforms box-cox": {"novel": "x", "transforms": "box-cox"},
+    "eval --base x": {"base": "x"},
     "eval --shots 0": {"shots": 0},
     "eval --queries dirichlet:x": {"queries": "dirichlet:x"},
     "eval --episodes 0": {"episodes": 0},
@@ -53,6 +53,13 @@ OTHER_SLIPS = {
     "fit . -o model --labels . --split base": "no splits",
     "fit . -o .": "would overwrite",
     "label . --store labels.db": "inside the pile",
+    "label . -o inside": "outside the pile",
+    "extract . --backbone x -o x.safetensors --framing big": "as a framing",
+    "fit . -o model --pixel-range 9,1": "as a pixel range",
+    "fit torchvision:mnist -o model": "Unknown data set",
+    "predict . . --coverage 90": "between 0 and 1",
+    "predict . . -o labels.txt": ".csv or .html",
+    "suggest . -o round.txt": "End its name in .csv",
     "suggest . -n 0": ">= 1",
 }
 ABSENT = [
@@ -99,7 +106,6 @@ def from_the_classes():
         "options": {each.name: types(each) for each in contenders},
         "transforms": SPLIT_NEEDED,
         "networks": list(NETWORKS),
-        "sizes": [SIZES[0], SIZES[-1]],
     }
 
 

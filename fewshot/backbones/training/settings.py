@@ -1,13 +1,10 @@
 """Everything that decides a training's result. Checking it needs no torch."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from fewshot.backbones.framing import SIZES, Framing
 from fewshot.catalogue import catalogue
 from gaussianize.plumbing.errors import InputError, Remedy, unknown_name
-
-if TYPE_CHECKING:
-    from fewshot.backbones.framing import Framing
 
 _EPOCHS = {"tim": 90, "s2m2": 800}
 _SIZE = {"tim": 84, "s2m2": 80}
@@ -35,11 +32,10 @@ class Settings:
         seed: int = 0,
     ) -> "Settings":
         """Whatever is None takes the recipe's own value."""
-        networks, (smallest, largest) = catalogue()["networks"], catalogue()["sizes"]
-        if arch not in networks:
+        if arch not in (networks := catalogue()["networks"]):
             raise unknown_name("network", arch, networks)
-        if size is not None and not smallest <= size <= largest:
-            advice = Remedy("Give a {size} from {0} to {1}.", smallest, largest)
+        if size is not None and size not in SIZES:
+            advice = Remedy("Give a {size} from {0} to {1}.", SIZES[0], SIZES[-1])
             raise InputError(f"Cannot train on images of {size} pixels.", advice)
         if epochs is not None and epochs < 0:
             advice = Remedy("Give 0 or more as {epochs}.")
@@ -59,10 +55,8 @@ class Settings:
         )
 
     @property
-    def framing(self) -> "Framing":
+    def framing(self) -> Framing:
         """A network that never saw crops is given the whole image."""
-        from fewshot.backbones.framing import Framing
-
         if self.augment != "standard":
             return Framing(self.size, self.size, squash=True)
         return Framing.as_s2m2(self.size) if self.recipe == "s2m2" else Framing.as_tim(self.size)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from fewshot.data.images.arrays import is_array_file, read_arrays
 from fewshot.data.images.folders import files_under, folder_layout, may_be_image
 from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError, split_named_in
 from fewshot.data.images.lists import CSV_SUFFIXES, read_csv_list, read_json_list
@@ -100,12 +99,16 @@ def _layout(source: str) -> Layout:
 
 
 def _reader(path: Path) -> Callable[[Path], Images] | None:
+    from fewshot.data.images.arrays import is_array_file, read_arrays  # It brings torch.
+
     lists: dict[str, Callable[[Path], Images]] = dict.fromkeys(CSV_SUFFIXES, read_csv_list)
     lists[".json"] = read_json_list
     return read_arrays if is_array_file(path) else lists.get(path.suffix.lower())
 
 
 def _folder_layout(root: Path) -> Layout:
+    from fewshot.data.images.arrays import read_arrays
+
     layout: Layout = {}
     for path in sorted(root.iterdir(), key=lambda path: (path.suffix.lower() != ".npz", path)):
         split, read = split_named_in(Path(path.name)), _reader(path)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from fewshot.data.images.listing import Images, Item, Layout
 from fewshot.data.images.splitting import by_turns
 from gaussianize.plumbing.errors import InputError, unknown_name
@@ -13,10 +11,16 @@ from gaussianize.plumbing.errors import InputError, unknown_name
 _VALIDATION_ALPHABETS = 5
 
 
-def public_layout(name: str) -> Layout:
+def public_set(name: str) -> Callable[[Path], Layout]:
     if (layout := _DATA_SETS.get(name.lower().replace("-", "").replace("_", ""))) is None:
         raise unknown_name("data set", name, _DATA_SETS)
-    root = Path(torch.hub.get_dir()).parent / "datasets"
+    return layout
+
+
+def public_layout(name: str) -> Layout:
+    import torch
+
+    layout, root = public_set(name), Path(torch.hub.get_dir()).parent / "datasets"
     try:
         return layout(root)
     except (OSError, RuntimeError) as error:
