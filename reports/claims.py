@@ -27,13 +27,17 @@ INTRODUCTION = f"""\
 # Which claims hold
 
 `make reports` writes this page from the results in [papers/](papers). Each figure is a paired
-difference in points of accuracy, with its 95% interval; † marks p < 0.05 after Holm's correction
-within the claim. A claim **{HOLDS}** if most of its differences are clearly in its favour and none
+difference in points of accuracy, with its 95% interval, and a positive one favours the claim.
+† marks a clear difference: p < 0.05 after Holm's correction within the claim.
+
+A claim **{HOLDS}** if most of its differences are clearly in its favour and none
 is clearly against it. It **{FAILS}** if any is clearly against it, or if the gain that it
 states lies above every interval. Otherwise it **{UNCLEAR}**. The rule is strict, so read
 the count beside each verdict: a claim can fail in one setting and be true in the rest.
 
-These are not the papers' features, so a verdict speaks for these alone. TP-VAE is our reading of a
+GS is Ganatra's Gaussian Sampling, and DC is the Distribution Calibration that it builds on.
+[Few-shot terms](../docs/terms.md) explains the other words. The features below
+are not the papers', so a verdict speaks for these alone. TP-VAE is our reading of a
 paper that has no code. The claims that rank it against other methods are
 [on a page of their own](claims-rivals.md), where every method is tuned.
 """
