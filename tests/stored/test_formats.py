@@ -93,12 +93,14 @@ def test_a_model_with_its_calibration(shell, form, flag):
 
 
 @pytest.fixture
-def in_float32(monkeypatch):
-    """As the samples were made. Nearly black images differ by less than bfloat16 rounds."""
+def rounded_as_then(monkeypatch):
+    """Nearly black images differ by less than bfloat16 rounds, or than two ways of resizing do."""
     monkeypatch.setattr(extraction, "fast_precision", lambda device: torch.float32)
+    # On any other CPU, older torchvision resizes bytes as floats.
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
 
 
-@pytest.mark.usefixtures("in_float32")
+@pytest.mark.usefixtures("rounded_as_then")
 @pytest.mark.parametrize("name", ["by-name", "framed"])
 def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
     """Both are of 12-bit images and an I-JEPA. The first took its first patch, and 16 bits."""
@@ -110,7 +112,7 @@ def test_a_model_reads_photos_as_it_read_its_examples(shell, name):
     assert ("nearly black" in result.err) == (name == "by-name")
 
 
-@pytest.mark.usefixtures("in_float32")
+@pytest.mark.usefixtures("rounded_as_then")
 def test_features_that_name_their_backbone_and_no_more(shell):
     assert shell("fewshot fit by-name.safetensors --backbone final -o again").status == 0
     from_photos, from_features = (
