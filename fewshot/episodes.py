@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fewshot.solvers.cores import even_size, stop_if_abandoned
 from fewshot.solvers.geometry import lengths
-from fewshot.solvers.memory import free_floats
+from fewshot.solvers.memory import room_for_episodes
 
 Scores = Float[Tensor, "episode query way"]
 Classify = Callable[["Episodes"], Scores]
@@ -106,7 +106,7 @@ class Episodes:
         """
         floats_each = floats_each or self.support[0].numel() + self.query[0].numel()
         if (device := self.support.device).type == "cuda":
-            budget = min(2**27, free_floats(device) // 16)
+            budget = min(2**27, room_for_episodes(device))
         else:
             budget = 2**20 * torch.get_num_threads()
         scores = []

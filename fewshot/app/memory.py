@@ -12,7 +12,7 @@ def shortage_explained() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if not (isinstance(error, MemoryError) or is_out_of_memory(error)):
+        if not is_out_of_memory(error):
             raise
         raise InputError(
             "Out of memory.", "Close other programs, or label a smaller pile."

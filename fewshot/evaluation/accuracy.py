@@ -16,7 +16,7 @@ from fewshot.methods import METHODS
 from fewshot.methods.base import Base
 from fewshot.solvers.convergence import convergence_notes
 from fewshot.solvers.cores import even_size, side_by_side
-from fewshot.solvers.memory import Halving, free_floats
+from fewshot.solvers.memory import Halving, room_for_episodes
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.progress import task
 from gaussianize.samples import Floats
@@ -40,8 +40,8 @@ class Outcome:
 
 def chunk_size(tasks: Tasks, features: Tensor) -> int:
     floats, most = _CPU_FLOATS, _CPU_EPISODES
-    if features.is_cuda:  # A method holds several copies of its episodes, some in float64.
-        floats, most = min(_GPU_FLOATS, free_floats(features.device) // 16), _GPU_EPISODES
+    if features.is_cuda:
+        floats, most = min(_GPU_FLOATS, room_for_episodes(features.device)), _GPU_EPISODES
     return min(max(floats // _floats_each(tasks, features) // 2 * 2, 1), most)
 
 

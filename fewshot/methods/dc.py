@@ -65,37 +65,38 @@ class DistributionCalibration(SamplingMethod):
         )
         means = (support + base_means[nearest].sum(3)) / (self.neighbours + 1) - origin[:, None]
 
-        points = support.new_empty(count, dim, ways, places + self.draws)
-        points[..., :places] = (support - origin[:, None]).permute(0, 3, 1, 2)
+        points = support.new_empty(count, ways, places + self.draws, dim)
+        points[:, :, :places] = support - origin[:, None]
         shots, borrowed = filled.sum(2), nearest.tolist()
         for episode, generator in enumerate(episodes.generators(support.device)):
             for way, shot_count in enumerate(shots[episode].tolist()):
-                each, room = self.draws // shot_count, points[episode, :, way, places:]
+                each, room = self.draws // shot_count, points[episode, way, places:]
                 for shot in range(shot_count if each else 0):
                     own = [factors[neighbour] for neighbour in borrowed[episode][way][shot]]
-                    draws = room.narrow(1, shot * each, each)
+                    draws = room.narrow(0, shot * each, each)
                     self._fill(draws, means[episode, way, shot], own, generator)
-                room[:, shot_count * each :] = 0
+                room[shot_count * each :] = 0
 
         drawn = (
             torch.arange(self.draws, device=shots.device) < (self.draws // shots * shots)[..., None]
         )
-        return Augmented(points, torch.cat([filled, drawn], 2), (episodes.query - origin).mT)
+        present = torch.cat([filled, drawn], 2)
+        return Augmented(points.permute(0, 3, 1, 2), present, (episodes.query - origin).mT)
 
     def _fill(
         self,
-        draws: Float[Tensor, "dim draw"],
+        draws: Float[Tensor, "draw dim"],
         mean: Tensor,
         factors: list[Tensor],
         generator: torch.Generator,
     ) -> None:
         """From the normal whose covariance is the mean of the factors', plus alpha everywhere."""
         ranks = [len(factor) for factor in factors]
-        shape = 1 + sum(ranks), draws.shape[1]
+        shape = 1 + sum(ranks), len(draws)
         noise = torch.randn(shape, generator=generator, device=mean.device).to(mean)
-        torch.add(mean[:, None], noise[0], alpha=self.alpha**0.5, out=draws)
+        torch.add(mean, noise[0, :, None], alpha=self.alpha**0.5, out=draws)
         for factor, rows in zip(factors, noise[1:].split(ranks), strict=True):
-            draws.addmm_(factor.T, rows, alpha=len(factors) ** -0.5)
+            draws.addmm_(rows.T, factor, alpha=len(factors) ** -0.5)
 
 
 def _statistics(members: Float[Tensor, "member dim"]) -> tuple[Tensor, Float[Tensor, "rank dim"]]:

@@ -58,7 +58,7 @@ class GaussianSampling(SamplingMethod):
         noise = torch.stack(
             [torch.randn(shape, generator=each, device="cpu") for each in episodes.generators()]
         )
-        draws = (factor.mT @ noise.to(factor)).add_(means.mT)
-        points = torch.cat([support.permute(0, 3, 1, 2), draws.transpose(1, 2)], 3)
+        draws = (noise.to(factor).mT @ factor).add_(means)
+        points = torch.cat([support, draws], 2).permute(0, 3, 1, 2)
         present = torch.nn.functional.pad(filled, (0, self.draws), value=True)
         return Augmented(points, present, episodes.query.mT)

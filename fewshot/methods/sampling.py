@@ -57,8 +57,8 @@ class SamplingMethod(Method):
 
         def classify_in_parts(episodes: Episodes) -> Scores:
             points = episodes.support.shape[1] + episodes.ways * self.draws
-            # Parts are twice the usual size, since the solver has many small steps to pay for.
-            floats = points * (self._rank(episodes) + episodes.ways) // 2
-            return episodes.in_parts(classify, floats)
+            floats = points * (self._rank(episodes) + episodes.ways)
+            # Parts are larger than a CPU's cache, since the solver has many small steps to pay for.
+            return episodes.in_parts(classify, floats // 8 if episodes.support.is_cpu else floats)
 
         return classify_in_parts

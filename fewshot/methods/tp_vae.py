@@ -24,9 +24,10 @@ from fewshot.episodes import Classify, Episodes, Scores
 from fewshot.methods.base import Base, Method, SearchSpace
 from fewshot.methods.options import Count, Positive, Weight
 from fewshot.methods.simpleshot import SimpleShot
-from fewshot.solvers.centres import Centres, FullCentres, centres_among, with_queries
-from fewshot.solvers.cores import stop_if_abandoned
+from fewshot.solvers.centres import FullCentres, SpanCentres, centres_among, with_queries
+from fewshot.solvers.descent import run_sgd, sgd_step
 from fewshot.solvers.geometry import TINY
+from fewshot.solvers.losses import Loss, Objective
 from gaussianize.plumbing.errors import InputError
 
 # A class with no share at all would make the KL term infinite.
@@ -74,59 +75,45 @@ class TPVAE(Method):
         return classify
 
     def fit(
-        self, episodes: Episodes, hold: Callable[[Tensor, Tensor], Centres] = centres_among
-    ) -> Centres:
-        supports, queries = episodes.support.shape[1], episodes.query.shape[1]
-        # Scaled so that the centres' nearness is the logit itself.
-        scale = self.temperature**0.5
+        self,
+        episodes: Episodes,
+        hold: Callable[[Tensor, Tensor], FullCentres | SpanCentres] = centres_among,
+    ) -> FullCentres | SpanCentres:
+        # Scaled so that the centres' nearness is the logit itself, and the steps with them.
+        scale, rate = self.temperature**0.5, self.learning_rate * self.temperature
         points = episodes.unit_points(scale)
-        start = with_queries(episodes.one_hot / episodes.shots, queries)
+        start = with_queries(episodes.one_hot / episodes.shots, episodes.query.shape[1])
+        if not self.variance:
+            centres = hold(points, start)
+            run_sgd(centres, self._objective(episodes, centres.nearness()), self.steps, rate)
+            return centres
+
         # Latent draws leave the span of the episode.
-        noisy = FullCentres(points, start) if self.variance else None
-        centres: Centres = noisy or hold(points, start)
-        generators = episodes.generators(points.device) if noisy else []
-        noise = torch.empty_like(points[: len(generators)])
-
-        on_query = points.new_full((supports + queries,), 1 / queries)
-        on_query[:supports] = 0
-        log_prior = self._log_prior(episodes, centres.nearness(), on_query)
-
-        # The loss's gradient in the logits is p * (own + kl) - labels. It is wanted as the pull of
-        # each point on each centre, so all three parts carry the step size and a minus sign.
-        rate = self.learning_rate * self.temperature
-        own = rate * self.re * on_query
-        own[:supports] = -rate * self.ce / supports
-        labels = with_queries(episodes.one_hot * (rate * self.ce / supports), queries)
-        per_kl = rate * self.tp * on_query
-
+        noisy = FullCentres(points, start)
+        objective = self._objective(episodes, noisy.nearness())
+        noise, generators = torch.empty_like(points), episodes.generators(points.device)
         for _ in range(self.steps):
-            if noisy:
-                stop_if_abandoned()
-                for own_noise, generator in zip(noise, generators, strict=True):
-                    own_noise.normal_(generator=generator)
-                noisy.points = points.add(noise, alpha=scale * self.variance**0.5)
-            logits = centres.nearness()
-            p = logits.softmax(1)
-            ratio = (self._log_posterior(logits, p, on_query) - log_prior).expand_as(p)
-            weighted = p * ratio
-            per_point = torch.addcmul(own, weighted.sum(1, keepdim=True), per_kl)
-            pull = torch.addcmul(labels, p, per_point).addcmul_(weighted, per_kl, value=-1)
-            centres.move(1 - pull.sum(2, keepdim=True), pull)
+            for own_noise, generator in zip(noise, generators, strict=True):
+                own_noise.normal_(generator=generator)
+            noisy.points = points.add(noise, alpha=scale * self.variance**0.5)
+            sgd_step(noisy, objective, rate)
+        noisy.points = points
+        return noisy
 
-        if noisy:
-            noisy.points = points
-        return centres
+    def _objective(self, episodes: Episodes, first_logits: Tensor) -> Objective:
+        """KL(p || prior) is minus p's entropy, plus a cost of -log(prior) on each class."""
+        entropy = {"marginal": self.tp} if self.kl == "task" else {"conditional": -self.tp}
+        loss = Loss(ce=self.ce, clustering=self.re, **entropy)
+        costs = -self.tp * self._log_prior(episodes, first_logits)
+        return Objective(loss, episodes.one_hot, episodes.query.shape[1], costs)
 
-    def _log_posterior(self, logits: Tensor, p: Tensor, on_query: Tensor) -> Tensor:
-        """The log of what the KL term holds to the prior: the task's shares, or each query's p."""
-        if self.kl == "sample":
-            return logits.log_softmax(1)
-        return (p @ on_query).clamp_min_(TINY).log_()[..., None]
-
-    def _log_prior(self, episodes: Episodes, logits: Tensor, on_query: Tensor) -> Tensor:
+    def _log_prior(self, episodes: Episodes, logits: Tensor) -> Tensor:
         """Up to a constant, which no gradient through a softmax can see."""
+        if self.prior == "predicted" and self.kl == "sample":
+            return logits.log_softmax(1)
         if self.prior == "predicted":
-            return self._log_posterior(logits, logits.softmax(1), on_query)
+            p = logits[:, :, episodes.support.shape[1] :].softmax(1)
+            return p.mean(2, keepdim=True).clamp_min(TINY).log()
         if self.prior == "uniform":
             return logits.new_zeros(1)
         if episodes.shares is None:

@@ -41,17 +41,19 @@ class SpanCentres:
     """
 
     def __init__(self, points: Float[Tensor, "episode point dim"], start: Weights) -> None:
-        self._gram, self._weights = points @ points.mT, start.clone()
+        self.gram, self.weights = points @ points.mT, start.clone()
 
     def nearness(self) -> Weights:
-        products = torch.bmm(self._weights, self._gram)
-        return products.sub_((self._weights * products).sum(2, keepdim=True), alpha=0.5)
+        products = torch.bmm(self.weights, self.gram)
+        return products.sub_((self.weights * products).sum(2, keepdim=True), alpha=0.5)
 
     def move(self, keep: PerClass | float, weights: Weights) -> None:
-        self._weights.mul_(keep).add_(weights)
+        self.weights.mul_(keep).add_(weights)
 
 
-def centres_among(points: Float[Tensor, "episode point dim"], start: Weights) -> Centres:
+def centres_among(
+    points: Float[Tensor, "episode point dim"], start: Weights
+) -> FullCentres | SpanCentres:
     """Centres that begin at `start` @ `points`, held in whichever way is cheaper."""
     _, count, dim = points.shape
     return SpanCentres(points, start) if count < dim else FullCentres(points, start)

@@ -4,29 +4,19 @@ This is L-BFGS, preconditioned by the points' second moments weighted by their c
 That takes about 15 steps on Gaussian Sampling's problems, where the bare method takes 75.
 """
 
-from collections import deque
-from typing import NamedTuple
-
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fewshot.solvers.compiled import can_compile_for
 from fewshot.solvers.convergence import report_unconverged
 from fewshot.solvers.geometry import TINY
 
 Weights = Float[Tensor, "episode way dim"]
 _MEMORY = 8
-_MOST_STEPS = 500
+_MOST_STEPS, _MOST_ATTEMPTS = 500, 30
 _REFRESH_AT = frozenset([0, 3, 10, 40, 96, 192])
 _MOMENT_POINTS = 800
-
-
-class _CurvaturePair(NamedTuple):
-    """s, y and rho = 1 / (s . y), as Nocedal and Wright call them."""
-
-    step: Weights
-    gradient_change: Weights
-    rho: Float[Tensor, "episode 1 1"]
 
 
 def logistic_scores(
@@ -49,34 +39,38 @@ def _logits(weights: Weights, points: Tensor) -> Tensor:
     return torch.bmm(weights[:, :, :-1], points).add_(weights[:, :, -1:])
 
 
-def _gradient(errors: Tensor, points: Tensor) -> Weights:
-    return torch.cat([errors @ points.mT, errors.sum(2, keepdim=True)], 2)
+class CrossEntropy:
+    def __init__(self, points: Tensor, targets: Tensor) -> None:
+        self._points, self._targets, self._weight = points, targets, targets.sum(1, keepdim=True)
+
+    def slopes(self, weights: Weights, wanted: Tensor) -> tuple[Weights, Tensor]:
+        """Its gradient, and its curvature at each point, in at least the `wanted` episodes."""
+        p = _logits(weights, self._points).softmax(1)
+        errors = p * self._weight - self._targets
+        gradient = torch.cat([errors @ self._points.mT, errors.sum(2, keepdim=True)], 2)
+        return gradient, (p * (1 - p)).sum(1, keepdim=True) * self._weight
 
 
 def _fit(points: Tensor, targets: Tensor, c: float, tolerance: float) -> Weights:
-    episodes, dim, _ = points.shape
-    ways = targets.shape[1]
-    real = targets.sum(1, keepdim=True)
-    weighted = bool((real != 1).any())
+    (episodes, dim, _), ways = points.shape, targets.shape[1]
+    if can_compile_for(points):
+        from fewshot.solvers.compiled import logistic
+
+        slopes = logistic.CrossEntropy(points, targets).slopes
+    else:
+        slopes = CrossEntropy(points, targets).slopes
     penalty = points.new_full((dim + 1,), 1 / c)
     penalty[-1] = 0
 
-    def errors_at(logits: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities = logits.softmax(1)
-        return probabilities, (probabilities * real if weighted else probabilities) - targets
-
     weights = points.new_zeros(episodes, ways, dim + 1)
-    logits = torch.zeros_like(targets)
-    probabilities, errors = errors_at(logits)
-    gradient = _gradient(errors, points)
-    history: deque[_CurvaturePair] = deque(maxlen=_MEMORY)
     running = torch.ones(episodes, 1, 1, dtype=torch.bool, device=points.device)
+    gradient, curvature = slopes(weights, running)
+    steps = changes = points.new_zeros(episodes, 0, ways * (dim + 1))
 
     for iteration in range(_MOST_STEPS):
         if iteration in _REFRESH_AT:
-            curvature = (probabilities * (1 - probabilities)).sum(1, keepdim=True) * real
             preconditioner = _preconditioner(points, curvature / max(ways - 1, 1), penalty)
-        direction = _direction(gradient, history, preconditioner)
+        direction = _direction(gradient, steps, changes, preconditioner)
         descent = _dot(gradient, direction)
         running &= descent < -tolerance / c
         if not running.any():
@@ -84,26 +78,22 @@ def _fit(points: Tensor, targets: Tensor, c: float, tolerance: float) -> Weights
 
         # The loss is convex, so its slope along the line tells an overshoot. Float32 could not
         # resolve the loss itself near the optimum.
-        change = _logits(direction, points)
-        length = running.to(points.dtype)
-        for _ in range(30):
-            moved = torch.addcmul(logits, length, change)
-            probabilities, errors = errors_at(moved)
-            slope = _dot(errors, change) + _dot((weights + length * direction) * penalty, direction)
-            overshot = running & (slope > -0.5 * descent)
-            if not overshot.any():
+        earlier, searching, step = gradient, running, direction * running
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            moved = weights + step
+            tried, bent = slopes(moved, searching)
+            gradient = torch.where(searching, tried.addcmul_(moved, penalty), gradient)
+            curvature = torch.where(searching, bent, curvature)
+            slope = _dot(gradient, direction)
+            searching = searching & (slope > -0.5 * descent)
+            if attempt == _MOST_ATTEMPTS or not searching.any():
                 break
-            length = torch.where(
-                overshot, length * (descent / (descent - slope)).clamp_min(0.1), length
-            )
+            step = torch.where(searching, step * (descent / (descent - slope)).clamp_min(0.1), step)
 
-        step = length * direction
-        weights, logits = weights + step, moved
-        earlier, gradient = gradient, _gradient(errors, points).addcmul_(weights, penalty)
-        gradient_change = gradient - earlier
-        along_step = _dot(step, gradient_change)
-        rho = torch.where(along_step > TINY, 1 / along_step, 0)
-        history.append(_CurvaturePair(step, gradient_change, rho))
+        weights = moved
+        steps = torch.cat([steps[:, 1 - _MEMORY :], step.view(episodes, 1, -1)], 1)
+        change = (gradient - earlier).reshape(episodes, 1, -1)
+        changes = torch.cat([changes[:, 1 - _MEMORY :], change], 1)
     else:
         report_unconverged("Logistic regression")
     return weights
@@ -117,40 +107,52 @@ def _preconditioner(
     points: Tensor, curvature: Tensor, penalty: Tensor
 ) -> Float[Tensor, "episode dim dim"]:
     """The Cholesky factor of one class's block of the Hessian, averaged over the classes."""
-    episodes, dim, count = points.shape
+    rows, count = points.mT, points.shape[2]
     if count > _MOMENT_POINTS:
         # Evenly spaced along the running total of the curvature, which most points barely add to.
         total = curvature.cumsum(2)
         each = total[:, :, -1:] / _MOMENT_POINTS
         marks = (torch.arange(_MOMENT_POINTS, device=points.device) + 0.5) * each
-        picked = torch.searchsorted(total, marks).clamp_max_(count - 1)
-        points, curvature = points.gather(2, picked.expand(episodes, dim, -1)), each
-    weighted = torch.nn.functional.pad(points, (0, 0, 0, 1), value=1.0).mul_(curvature.sqrt())
-    moments = weighted @ weighted.mT
+        picked = torch.searchsorted(total, marks).clamp_max_(count - 1)[:, 0]
+        rows = torch.stack(
+            [own.index_select(0, some) for own, some in zip(rows, picked, strict=True)]
+        )
+        curvature = each
+    weighted = torch.nn.functional.pad(rows, (0, 1), value=1.0).mul_(curvature.mT.sqrt())
+    moments = weighted.mT @ weighted
     # The extra on the diagonal keeps the factorisation safe in float32, at any scale.
     moments.diagonal(dim1=1, dim2=2).mul_(1 + 1e-4).add_(penalty.clamp_min(1e-3 * penalty[0]))
     factor: Tensor = torch.linalg.cholesky_ex(moments).L
     return factor
 
 
-def _direction(gradient: Weights, history: deque[_CurvaturePair], factor: Tensor) -> Weights:
-    """L-BFGS's two-loop recursion."""
-    direction, amounts = -gradient, []
-    for step, gradient_change, rho in reversed(history):
-        amounts.append(rho * _dot(step, direction))
-        direction.addcmul_(amounts[-1], gradient_change, value=-1)
-    if history:
-        _, gradient_change, rho = history[-1]
-        direction, preconditioned = _solve(
-            factor, torch.cat([direction, gradient_change], 1)
-        ).chunk(2, 1)
-        scale = rho * _dot(gradient_change, preconditioned)
-        direction = direction / torch.where(scale > 0, scale, 1)
-    else:
-        direction = _solve(factor, direction)
-    for (step, gradient_change, rho), amount in zip(history, reversed(amounts), strict=True):
-        direction.addcmul_(amount - rho * _dot(gradient_change, direction), step)
-    return direction
+def _direction(
+    gradient: Weights,
+    steps: Float[Tensor, "episode past weight"],
+    changes: Float[Tensor, "episode past weight"],
+    factor: Tensor,
+) -> Weights:
+    """L-BFGS, from the past steps and the changes that they made in the gradient, oldest first.
+
+    Each of its two loops is one triangular solve (Byrd, Nocedal and Schnabel, 1994).
+    """
+    if not steps.shape[1]:
+        return -_solve(factor, gradient)
+    flat = gradient.reshape(len(gradient), 1, -1)
+    products = steps @ changes.mT
+    along_step = products.diagonal(dim1=1, dim2=2)
+    # A step that met no curvature gets an infinite divisor, and so no say.
+    curved = torch.where(along_step > TINY, along_step, 0)[:, None]
+    along_step.masked_fill_(along_step <= TINY, 1 / TINY)
+    amounts = torch.linalg.solve_triangular(products.mT, flat @ steps.mT, upper=False, left=False)
+    both = torch.cat([flat - amounts @ changes, changes[:, -1:]], 1)
+    solved = _solve(factor, both.view(len(both), -1, gradient.shape[2])).reshape_as(both)
+    scale = curved[:, :, -1:] / _dot(changes[:, -1:], solved[:, 1:])
+    middle = solved[:, :1] * torch.where(scale > 0, scale, 1)
+    missing = amounts * curved - middle @ changes.mT
+    amounts = torch.linalg.solve_triangular(products, missing, upper=True, left=False)
+    direction: Tensor = -torch.baddbmm(middle, amounts, steps)
+    return direction.view(gradient.shape)
 
 
 def _solve(factor: Tensor, rows: Tensor) -> Tensor:

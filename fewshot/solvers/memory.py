@@ -11,7 +11,7 @@ _SHORTAGES = ("can't allocate memory", "not enough memory", "out of memory")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or any(
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
         words in str(error) for words in _SHORTAGES
     )
 
@@ -20,6 +20,11 @@ def free_floats(gpu: torch.device) -> int:
     """Counting what torch holds but does not use."""
     idle = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
     return (torch.cuda.mem_get_info(gpu)[0] + idle) // 4
+
+
+def room_for_episodes(gpu: torch.device) -> int:
+    """In floats. A method holds several copies of its episodes, some in float64."""
+    return free_floats(gpu) // 16
 
 
 class Halving:
@@ -35,7 +40,7 @@ class Halving:
             try:
                 done.append(work(slice(start, start + size)))
                 start += size
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if size == 1 or not is_out_of_memory(error):
                     raise
                 self._most = size // 2
