@@ -15,7 +15,7 @@ from fewshot.solvers.geometry import TINY
 Weights = Float[Tensor, "episode way dim"]
 _MEMORY = 8
 _MOST_STEPS, _MOST_ATTEMPTS = 500, 30
-_REFRESH_AT = frozenset([0, 3, 10, 40, 96, 192])
+_REFRESH_AT = frozenset([0, 6, 40, 96, 192])
 _MOMENT_POINTS = 800
 
 
@@ -117,7 +117,8 @@ def _preconditioner(
         rows = torch.stack(
             [own.index_select(0, some) for own, some in zip(rows, picked, strict=True)]
         )
-        curvature = each
+        # A sample is noisiest in its weakest directions, so the penalty gets more say there.
+        curvature, penalty = each, 3 * penalty
     weighted = torch.nn.functional.pad(rows, (0, 1), value=1.0).mul_(curvature.mT.sqrt())
     moments = weighted.mT @ weighted
     # The extra on the diagonal keeps the factorisation safe in float32, at any scale.
