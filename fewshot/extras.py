@@ -9,6 +9,8 @@ def advice_for(error: ModuleNotFoundError) -> str:
     missing = (error.name or "").partition(".")[0]
     if missing in ("dask", "distributed"):
         return 'A cluster needs Dask. In the project\'s folder, run: pip install ".[cluster]"'
+    if missing in ("onnx", "onnxruntime"):
+        return 'An int8 backbone needs ONNX. In the project\'s folder, run: pip install ".[int8]"'
     if missing in ("starlette", "uvicorn"):
         return (
             "The labelling page is an extra of its own. In the project's folder, run: "

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.backbone import INT8, Backbone
 from fewshot.backbones.checkpoints import BEST, load_checkpoint
 from fewshot.backbones.framing import Framing
 from gaussianize.plumbing.errors import InputError
@@ -15,6 +15,10 @@ def load_backbone(name: str, framing: str | None = None, *, as_older: bool = Fal
 
     With `as_older`, it gives the features that files without a digest of the weights hold.
     """
+    if name.endswith(INT8):
+        from fewshot.backbones.quantised import quantised
+
+        return quantised(load_backbone(name.removesuffix(INT8), framing, as_older=as_older))
     path, chosen = Path(name).expanduser(), None if framing is None else Framing.parse(framing)
     if (path / BEST).is_file():
         return load_checkpoint(path / BEST, chosen)

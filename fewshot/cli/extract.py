@@ -34,6 +34,7 @@ def extract(
     backbone
         A timm or Hugging Face model, such as timm/resnet18.a1_in1k or facebook/dinov2-small; a
         folder that holds one; or a checkpoint from `fewshot train`, TIM, S2M2 or CloserLook.
+        After a vision transformer, :int8 trades a little accuracy for speed on a CPU.
     output
         The .safetensors file to write.
     split

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from fewshot.backbones.backbone import Backbone
+from fewshot.backbones.backbone import INT8, Backbone
 from fewshot.backbones.extraction import extract_cached
 from fewshot.backbones.loading import load_backbone
 from fewshot.data.feature_files import holds_features, load_features, load_unlabelled
@@ -116,5 +116,7 @@ def backbone_of(model: Model, backbone: str | None) -> Backbone:
 
 def lasting(backbone: str) -> str:
     """A path has to work from any folder."""
+    if backbone.endswith(INT8):
+        return lasting(backbone.removesuffix(INT8)) + INT8
     path = Path(backbone).expanduser()
     return str(path.resolve()) if backbone and path.exists() else backbone
