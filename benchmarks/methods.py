@@ -18,6 +18,7 @@ from fewshot.evaluation.accuracy import chunk_size, episodes_of
 from fewshot.evaluation.protocols import Protocol, draw_tasks
 from fewshot.evaluation.splits import Splits
 from fewshot.methods import METHODS
+from fewshot.solvers.cores import even_size, side_by_side
 from tests.fewshot import plain
 from tests.fewshot.peers import OUR_OPTIONS, SHARED, peer, peer_scores
 
@@ -77,15 +78,16 @@ def compare(name, splits, options, rival_of, rival_episodes):
     data = splits.transformed(splits.novel, METHODS[name].transform)
     count = OUR_EPISODES.get(name, 400) * (20 if splits.device.type == "cuda" else 1)
     tasks = draw_tasks(splits.novel, Protocol.parse(WAYS, SHOTS, 15), count, seed=0)
-    chunks = list(
-        episodes_of(tasks, slice(None), data.features).split(chunk_size(tasks, data.features))
-    )
+    # As in an evaluation, each of a CPU's cores takes chunks of its own.
+    sharers = torch.get_num_threads() if data.features.is_cpu else 1
+    size = even_size(count, chunk_size(tasks, data.features) // min(sharers, 2), sharers)
+    chunks = list(episodes_of(tasks, slice(None), data.features).split(size))
     first = episodes_of(tasks, slice(rival_episodes), data.features)
     classify, rival = METHODS[name](**options).prepare(data.base), rival_of(data.base)
 
-    @torch.inference_mode()
     def ours():
-        return torch.cat([classify(chunk) for chunk in chunks]).cpu()
+        share = side_by_side if sharers > 1 else map
+        return torch.cat([*share(torch.inference_mode()(classify), chunks)]).cpu()
 
     (fast, slow), scores = race(ours, lambda: rival(first).cpu())
     fast, slow = 1000 * fast / count, 1000 * slow / rival_episodes

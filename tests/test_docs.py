@@ -64,10 +64,11 @@ def test_the_examples_run(path, command, checkpoint, monkeypatch):
                 assert result.status == 0, (line, result.err)
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("path", [*PAGES, *ROOT.glob("reports/*.md")], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(path):
-    for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", path.read_text()):
-        assert (path.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (path.parent / target).read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

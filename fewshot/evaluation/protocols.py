@@ -358,9 +358,11 @@ def _too_small(
     parts = ""
     if isinstance(shots := protocol.shots, int):
         parts = f" ({counted(shots, 'shot')} and {need - shots} queries)"
+    varies = protocol.concentration or not isinstance(shots, int)
     return InputError(
         f"An episode needs {places} of at least {need} images{parts}, but {features.name} has "
         f"{(sizes >= need).sum()}; "
-        f"class {features.classes[smallest]!r} has only {sizes[smallest]}.",
+        f"class {features.classes[smallest]!r} has only {sizes[smallest]}."
+        + (" The counts are drawn afresh, so other episodes may need more." if varies else ""),
         Remedy("Lower {shots}, {queries} or {ways}, or add images."),
     )
