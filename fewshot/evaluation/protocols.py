@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -271,14 +272,22 @@ def draw_tasks(
             Remedy("Lower {outliers} or {ways}."),
         )
 
+    @lru_cache(1)  # Most protocols give every episode the same.
+    def layout(shots: tuple[int, ...], counts: tuple[int, ...]) -> tuple[Indices, Indices, bool]:
+        """How many images each place needs, the queries' labels, and whether that fits."""
+        pool = _apportioned(protocol.unlabelled, np.divide(counts, sum(counts)))
+        needs = pool + shots + counts
+        kinds = np.column_stack([np.arange(ways), np.full(ways, UNLABELLED)]).ravel()
+        truth = kinds.repeat(np.column_stack([counts, pool]).ravel())
+        return needs, truth, len(largest) == ways and bool((np.sort(needs)[::-1] <= largest).all())
+
     left, drawn, redrawn, greatest_need = sizes.copy(), 0, 0, 0
     for episode in range(episodes):
         for attempt in range(_MOST_REDRAWS if protocol.is_random else 1):
             shots = protocol.draw_shots(random)
             counts = protocol.draw_counts(random, shots)
-            pool = _apportioned(protocol.unlabelled, counts / counts.sum())
-            needs = shots + counts + pool
-            if len(largest) == ways and (np.sort(needs)[::-1] <= largest).all():
+            needs, truth, fits = layout(tuple(shots.tolist()), tuple(counts.tolist()))
+            if fits:
                 redrawn += attempt > 0
                 break
         else:
@@ -288,11 +297,9 @@ def draw_tasks(
             break
         rows = [
             members[c][random.choice(left[c], need, replace=False)]
-            for c, need in zip(classes, needs, strict=True)
+            for c, need in zip(classes.tolist(), needs.tolist(), strict=True)
         ]
         others = [own[n:] for own, n in zip(rows, shots, strict=True)]
-        kinds = np.column_stack([np.arange(ways), np.full(ways, UNLABELLED)]).ravel()
-        truth = kinds.repeat(np.column_stack([counts, pool]).ravel())
         if protocol.outliers:
             outside = np.concatenate([own for c, own in enumerate(members) if c not in classes])
             others.append(random.choice(outside, protocol.outliers, replace=False))
