@@ -1,7 +1,7 @@
 """Multinomial logistic regression with an L2 penalty and a free intercept, for a whole batch.
 
 This is L-BFGS, preconditioned by the points' second moments weighted by their current curvature.
-That takes about 15 steps on Gaussian Sampling's problems, where the bare method takes 75.
+On Gaussian Sampling's problems, that takes a fraction of the bare method's steps.
 """
 
 import torch
@@ -135,14 +135,14 @@ def _direction(
 ) -> Weights:
     """L-BFGS, from the past steps and the changes that they made in the gradient, oldest first.
 
-    Each of its two loops is one triangular solve (Byrd, Nocedal and Schnabel, 1994).
+    Each loop of the usual two-loop recursion is written as one triangular solve.
     """
     if not steps.shape[1]:
         return -_solve(factor, gradient)
     flat = gradient.reshape(len(gradient), 1, -1)
     products = steps @ changes.mT
     along_step = products.diagonal(dim1=1, dim2=2)
-    # A step that met no curvature gets an infinite divisor, and so no say.
+    # A step that met no curvature gets a huge divisor, and so no say.
     curved = torch.where(along_step > TINY, along_step, 0)[:, None]
     along_step.masked_fill_(along_step <= TINY, 1 / TINY)
     amounts = torch.linalg.solve_triangular(products.mT, flat @ steps.mT, upper=False, left=False)

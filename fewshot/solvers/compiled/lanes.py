@@ -76,6 +76,19 @@ def store(_: Any, rows: Any, row: Any, column: Any, lanes: Any) -> Any:
     return types.none(rows, types.intp, types.intp, _LANES), generate
 
 
+@intrinsic
+def prefetch(_: Any, rows: Any, row: Any, column: Any) -> Any:
+    """Asks memory for lanes that will soon be read. Past the array's end it does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # For reading, into the second-level cache, as data.
+        given = _address(context, builder, signature, values), _INDEX(0), _INDEX(2), _INDEX(1)
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch"), given)
+
+    return types.none(rows, types.intp, types.intp), generate
+
+
 def _lowering(build: Callable[..., Any]) -> Any:
     """For LLVM's instructions on lanes. A number stands for itself in every lane."""
 
@@ -139,6 +152,7 @@ def _exp(x: Any) -> Any:
     def exp(x: Any) -> Any:
         """2^n e^r with r near 0. Never under e^-60, to keep clear of slow denormal numbers."""
         x = maximum(x, -60)
+        # This order drops a NaN, which has no integer to become. It goes on in r.
         n = _rounded(maximum(-60, x) * (1 / _LN2))
         # The first part of log 2 has so few bits that its product is exact.
         r = x - n * (355 / 512) - n * (_LN2 - 355 / 512)
@@ -152,6 +166,7 @@ def _exp(x: Any) -> Any:
 def _log(x: Any) -> Any:
     def log(x: Any) -> Any:
         """Of a positive number 2^n m with m near 1, where log m = 2 atanh((m - 1) / (m + 1))."""
+        # Read as an integer, a float's bits are within 0.09 of 127 + its log to base 2, times 2^23.
         n = _rounded(_bits_as_number(x) * 2.0**-23 - 126.92)
         m = x * _power_of_two(0 - n)
         r = (m - 1) / (m + 1)

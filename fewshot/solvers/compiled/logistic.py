@@ -57,4 +57,4 @@ def _slopes(
                 error = weight * load(p, k, 0) - load(own_targets, k, start)
                 store(p, k, 0, error)
                 own_gradient[k, -1] += total(error)
-            combine(p, block, own_gradient)
+            combine(p, block, own_gradient, more_follow=True)

@@ -7,7 +7,16 @@ row for each class are padded to a multiple of five rows.
 from typing import Any
 
 from fewshot.solvers.compiled import inner
-from fewshot.solvers.compiled.lanes import WIDTH, Rows, load, maximum, spread, store, total
+from fewshot.solvers.compiled.lanes import (
+    WIDTH,
+    Rows,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    store,
+    total,
+)
 
 CLASSES_AT_ONCE = 5
 
@@ -30,13 +39,15 @@ def project(vectors: Rows, points: Rows, out: Rows) -> None:
 
 
 @inner
-def combine(weights: Rows, points: Rows, out: Rows) -> None:
-    """out += weights[:, : len(points)] @ points"""
+def combine(weights: Rows, points: Rows, out: Rows, more_follow: bool = False) -> None:
+    """out += weights[:, : len(points)] @ points. If `more_follow`, as many more are fetched."""
     for k in range(0, len(weights), CLASSES_AT_ONCE):
         for j in range(0, points.shape[1], WIDTH):
             a = b = c = d = e = spread(0)
             for i in range(len(points)):
                 point = load(points, i, j)
+                if more_follow:
+                    prefetch(points, len(points) + i, j)
                 a += point * weights[k, i]
                 b += point * weights[k + 1, i]
                 c += point * weights[k + 2, i]
