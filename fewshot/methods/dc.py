@@ -102,7 +102,10 @@ class DistributionCalibration(SamplingMethod):
 def _statistics(members: Float[Tensor, "member dim"]) -> tuple[Tensor, Float[Tensor, "rank dim"]]:
     """A class's mean, and a factor F of its covariance F'F with no more rows than it needs."""
     mean = members.mean(0)
-    factor = (members - mean) / max(len(members) - 1, 1) ** 0.5
-    if len(factor) > factor.shape[1]:
-        factor = torch.linalg.qr(factor, mode="r").R
-    return mean, factor
+    if len(members) <= len(mean):
+        return mean, (members - mean) / max(len(members) - 1, 1) ** 0.5
+    # Where features depend on one another, there are many factors, and rounding would pick which.
+    # A little on the diagonal leaves just one, so a seed gives the same draws on every machine.
+    covariance = torch.atleast_2d(members.double().T.cov())
+    covariance.diagonal().mul_(1 + 1e-6).add_(torch.finfo(torch.float64).tiny)
+    return mean, torch.linalg.cholesky(covariance).T.to(members)

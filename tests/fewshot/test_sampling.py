@@ -74,6 +74,18 @@ def test_many_draws_agree_with_multivariate_normal_and_scikit_learn(name):
     assert_same(ours[0], torch.tensor(theirs), tolerance=0.12)
 
 
+def test_rounding_does_not_change_dcs_draws_where_features_repeat_or_are_constant():
+    episodes, base = make_episodes((1, 1, 1), dim=6, count=1), make_base(6)
+    features = base.features[:, [0, 0, 1, 2, 3, 4]] * torch.tensor([1, 3, 0, 1, 1, 1])
+    first, second = (
+        METHODS["dc"](draws=50).augmenter(replace(base, features=each, untransformed=each))(
+            episodes
+        )
+        for each in (features, features * (1 + 2**-22))
+    )
+    np.testing.assert_allclose(first.points, second.points, atol=1e-3, equal_nan=False)
+
+
 def test_dc_keeps_the_base_untransformed_only_under_tukey():
     episodes, raw = make_episodes(count=1), make_base()
     rooted = replace(raw, features=raw.features.sqrt())
