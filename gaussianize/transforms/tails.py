@@ -298,13 +298,19 @@ def _sinh_arcsinh_loss(
     u: Floats, weights: Floats, shape: Floats
 ) -> tuple[Floats, Floats, list[Floats]]:
     log_tail, skew = shape
-    bent, stretch = np.exp(log_tail) * np.arcsinh(u), 1 + u**2
+    # NumPy's hyperbolic functions take three times as long as these forms. Only their relative
+    # precision near 0 is better, which a sum of such terms does not need.
+    stretch = 1 + u**2
+    root = np.sqrt(stretch)
+    bent = np.exp(log_tail) * np.copysign(np.log(np.abs(u) + root), u)
     # Far from any optimum the loss goes on as a line, so that a long step cannot overflow.
-    inner = (bent - skew).clip(-5, 5)
-    z, cosh = np.sinh(inner), np.cosh(inner)
+    inner = (unclipped := bent - skew).clip(-5, 5)
+    rising = np.exp(inner)
+    z = (rising - 1 / rising) / 2
+    cosh = rising - z
     change = z * cosh - z / cosh
-    each = 0.5 * z**2 + 0.5 * np.log(stretch / cosh**2) + change * (bent - skew - inner)
-    pulls = change * np.exp(log_tail) / np.sqrt(stretch) + u / stretch
+    each = 0.5 * z**2 + np.log(root / cosh) + change * (unclipped - inner)
+    pulls = change * np.exp(log_tail) / root + u / stretch
     gradient = [_dot(weights, change * bent) - 1, -_dot(weights, change)]
     return _dot(weights, each) - log_tail, pulls, gradient
 
