@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.measuring import DATA, header, race, row
 from fewshot import Features, evaluate
-from fewshot.backbones.backbone import INT8
 from fewshot.backbones.extraction import extract
 from fewshot.backbones.loading import load_backbone
+from fewshot.backbones.names import INT8
 from fewshot.data.images import find_images
 from fewshot.data.images.decoding import decode
 from fewshot.devices import fast_precision, resolve_device

@@ -12,9 +12,6 @@ from torch import Tensor, nn
 from fewshot.data.images.pixel_ranges import PixelRanges
 from fewshot.data.provenance import Provenance
 
-INT8 = ":int8"
-"""After a backbone's name, it asks for the quantised form."""
-
 
 @dataclass(frozen=True)
 class Backbone:

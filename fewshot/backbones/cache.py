@@ -18,6 +18,7 @@ from platformdirs import user_cache_path
 from fewshot.backbones.backbone import Backbone
 from fewshot.data.images.pixel_ranges import PixelRanges
 from gaussianize.plumbing.errors import DataWarning
+from gaussianize.plumbing.files import expanded
 
 Vector = NDArray[np.float32]
 MOST_BYTES = 2 * 10**9
@@ -32,7 +33,7 @@ _DROPPED_AT_ONCE = 64
 
 def cache_path() -> Path:
     folder = os.environ.get("FEWSHOT_CACHE") or user_cache_path("fewshot", appauthor=False)
-    return Path(folder).expanduser() / _FILE
+    return expanded(folder) / _FILE
 
 
 def cache_key(digest: bytes, backbone: Backbone, ranges: PixelRanges) -> bytes:

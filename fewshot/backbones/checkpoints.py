@@ -19,7 +19,6 @@ from fewshot.data.images.pixel_ranges import checked
 from fewshot.data.tensor_files import Format, damage_explained, is_safetensors
 from gaussianize.plumbing.errors import DataWarning, InputError, Remedy, counted, some_of
 
-BEST = "best.safetensors"
 CHECKPOINT = Format(
     "fewshot-checkpoint", 1, "a checkpoint", "Use the best.safetensors of a training."
 )

@@ -25,6 +25,7 @@ from fewshot.data.leaks import THESE_CLASSES
 from fewshot.devices import fast_precision, mixed_precision
 from fewshot.solvers.memory import Halving, free_floats
 from gaussianize.plumbing.errors import InputError, Remedy
+from gaussianize.plumbing.files import expanded
 
 # On a CPU, a larger batch's activations fall out of the cache.
 _BATCH = {"cpu": 8, "mps": 32, "cuda": 256}
@@ -76,7 +77,7 @@ def embed_now(
         try:
             if isinstance(photo, Image.Image):
                 return backbone.preprocess(as_seen(photo, range_of))
-            return backbone.preprocess(decode(photo.expanduser(), range_of))
+            return backbone.preprocess(decode(expanded(photo), range_of))
         except UNREADABLE as error:
             cause = f"Cannot read {photo}: {why_unreadable(error)}."
             raise InputError(cause, "Give the path of each photo.") from None

@@ -17,8 +17,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 from torch import Tensor, nn
 
-from fewshot.backbones.backbone import INT8, Backbone
+from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.cache import cache_key, cache_path
+from fewshot.backbones.names import INT8
 from fewshot.solvers.cores import side_by_side
 from gaussianize.plumbing.errors import InputError
 from gaussianize.plumbing.files import whole_file

@@ -1,9 +1,11 @@
 """The library's own checks, made on the arguments before torch takes seconds to load."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from fewshot.backbones.framing import Framing
+from fewshot.backbones.names import checkpoint_named
 from fewshot.catalogue import (
     OWN,
     catalogue,
@@ -24,6 +26,12 @@ def require_images(source: str) -> None:
         public_set(source.partition(":")[2])
     else:
         matching(source)
+
+
+def require_backbone_for(source: Path, backbone: str | None) -> None:
+    """A folder holds images, so it needs the backbone. A file may hold features, which do not."""
+    if backbone and source.is_dir():
+        checkpoint_named(backbone)
 
 
 def check_pictures(framing: str | None, pixel_range: str | None) -> None:

@@ -9,7 +9,7 @@ from fewshot.catalogue import canonical, require_novel
 from fewshot.cli.early import check_comparison
 from gaussianize.plumbing.commands import Format, listed, names, show, tell
 from gaussianize.plumbing.errors import InputError, require_whole
-from gaussianize.plumbing.files import require_files
+from gaussianize.plumbing.files import require_files, require_folder_or_nothing
 
 
 def evaluate(
@@ -105,6 +105,7 @@ def evaluate(
     for shape in product(*shapes.values()):
         Protocol.parse(*shape)
     require_files(novel, base, val)
+    require_folder_or_nothing(output)
 
     from fewshot.experiments.comparison import evaluate
     from fewshot.experiments.results import FILE_NAME

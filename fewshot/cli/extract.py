@@ -3,10 +3,16 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.backbones.names import checkpoint_named
 from fewshot.cli.early import check_pictures, require_images
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
-from gaussianize.plumbing.files import refuse_overwriting, require_files, whole_file
+from gaussianize.plumbing.files import (
+    refuse_overwriting,
+    require_files,
+    require_folder_or_nothing,
+    whole_file,
+)
 
 
 def extract(
@@ -55,10 +61,10 @@ def extract(
     require_images(images)
     check_pictures(framing, pixel_range)
     require_files(classes)
-    refuse_overwriting(output, Path(backbone))
+    refuse_overwriting(output, checkpoint_named(backbone))
+    require_folder_or_nothing(output.parent)
 
     from fewshot.backbones import extraction
-    from fewshot.backbones.checkpoints import BEST
     from fewshot.backbones.loading import load_backbone
     from fewshot.backbones.unfinished import Unfinished
     from fewshot.data.features import write_features
@@ -69,7 +75,6 @@ def extract(
     from fewshot.data.leaks import pretraining_leak
     from fewshot.devices import backbone_device
 
-    refuse_overwriting(output, Path(backbone) / BEST)
     where, ranges = backbone_device(device), parse_ranges(pixel_range)
     found, unfinished = find_images(images, split, classes, or_unlabelled=True), Unfinished(output)
     role = ROLES.get((split or "").lower())

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewshot.cli.early import check_pictures, require_images
+from fewshot.cli.early import check_pictures, require_backbone_for, require_images
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
@@ -54,6 +54,7 @@ def fit(
     require_images(labelled)
     check_pictures(framing, pixel_range)
     require_files(labels, base)
+    require_backbone_for(Path(labelled), backbone)
     if labels and split:
         raise InputError("A pile has no splits.", "Leave out --split or --labels.")
     refuse_overwriting(output, Path(labelled), labels, base, Path(backbone) if backbone else None)

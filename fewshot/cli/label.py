@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.cli.early import require_backbone_for
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import require_files
@@ -53,6 +54,7 @@ def label(
     if not pile.is_dir():
         raise InputError(f"{pile} is not a folder.", "Give a folder of photos.")
     require_files(labels)
+    require_backbone_for(pile, backbone)
 
     from fewshot.app.server import listen, serving
     from fewshot.app.store import DEFAULT_NAME, Store

@@ -3,9 +3,15 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fewshot.cli.early import require_backbone_for
 from gaussianize.plumbing.commands import Format, show, tell
 from gaussianize.plumbing.errors import InputError, counted
-from gaussianize.plumbing.files import refuse_overwriting, require_files, require_writable
+from gaussianize.plumbing.files import (
+    refuse_overwriting,
+    require_files,
+    require_folder_or_nothing,
+    require_writable,
+)
 
 
 def predict(
@@ -54,6 +60,8 @@ def predict(
         How to print the labels. By default a table, or nothing if there is -o or --copy-to.
     """
     require_files(model, unlabelled)
+    require_backbone_for(unlabelled, backbone)
+    require_folder_or_nothing(copy_to)
     if output:
         _require_label_file(output)
         refuse_overwriting(output, model, unlabelled)

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gaussianize.plumbing.commands import tell
-from gaussianize.plumbing.files import require_files
+from gaussianize.plumbing.files import require_files, require_folder_or_nothing
 
 
 def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:
@@ -20,6 +20,7 @@ def report(results: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) 
         The folder to write to.
     """
     require_files(results)
+    require_folder_or_nothing(output)
 
     from fewshot.experiments.results import read_results
     from fewshot.reporting.report import PAGE, write_report

@@ -5,7 +5,7 @@ from cyclopts import Parameter
 
 from gaussianize.plumbing.commands import tell
 from gaussianize.plumbing.errors import counted
-from gaussianize.plumbing.files import require_files
+from gaussianize.plumbing.files import require_files, require_folder_or_nothing
 
 
 def run(
@@ -37,6 +37,7 @@ def run(
         Where to compute.
     """
     require_files(experiment)
+    require_folder_or_nothing(output)
 
     from fewshot.experiments.cache import CellCache
     from fewshot.experiments.files import read_experiment

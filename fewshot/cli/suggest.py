@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from fewshot.cli.early import check_pictures
+from fewshot.cli.early import check_pictures, require_backbone_for
 from gaussianize.plumbing.commands import Format, Seed, show, tell
 from gaussianize.plumbing.errors import InputError, counted
 from gaussianize.plumbing.files import require_files, require_writable
@@ -52,6 +52,7 @@ def suggest(
         How to print the suggestions. By default a table, or nothing if there is -o.
     """
     require_files(pile, labels)
+    require_backbone_for(pile, backbone)
     check_pictures(framing, pixel_range)
     if output:
         _require_new_sheet(output)

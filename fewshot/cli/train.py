@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fewshot.backbones.names import BEST
 from fewshot.backbones.training.settings import Settings
 from fewshot.cli.early import require_images
 from gaussianize.plumbing.commands import Seed, tell
-from gaussianize.plumbing.files import require_files, require_writable
+from gaussianize.plumbing.files import require_files, require_folder_or_nothing, require_writable
 
 
 def train(
@@ -68,8 +69,8 @@ def train(
     require_images(base_images)
     require_images(val)
     require_files(classes, val_classes)
+    require_folder_or_nothing(output)
 
-    from fewshot.backbones.checkpoints import BEST
     from fewshot.backbones.training.folder import best_of
     from fewshot.backbones.training.loop import Training
     from fewshot.backbones.training.process_group import process_group

@@ -4,12 +4,13 @@ import glob
 from pathlib import Path
 
 from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import expanded
 
 PUBLIC_PREFIX = "torchvision:"
 
 
 def matching(source: str) -> list[Path]:
-    root = Path(source).expanduser()
+    root = expanded(source)
     paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))
     if not paths:
         raise InputError(f"{source}: no such folder or file.", "Check the path.")

@@ -31,6 +31,7 @@ from gaussianize.plumbing.errors import (
     some_of,
     unknown_name,
 )
+from gaussianize.plumbing.files import expanded
 
 MOST_CELLS = 100_000
 AXES = (*PROTOCOL, "seconds", "normality")
@@ -80,7 +81,7 @@ def _found(files: Mapping[str, str], folders: Sequence[Path]) -> dict[str, Path]
     """All of a set's files, or none."""
     paths = {}
     for role, name in files.items():
-        places = (folder / Path(name).expanduser() for folder in folders)
+        places = (folder / expanded(name) for folder in folders)
         if found := next(filter(Path.exists, places), None):
             paths[role] = found
     if paths and (missing := sorted(set(files) - set(paths))):

@@ -21,6 +21,7 @@ from fewshot.labelling.model import Model
 from fewshot.labelling.model_files import read_model
 from fewshot.labelling.sources import backbone_of
 from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import expanded
 from gaussianize.samples import Floats
 
 Photo = str | os.PathLike[str] | Image.Image
@@ -54,7 +55,7 @@ def load_model(
     >>> model.predict("IMG_0012.jpg")  # doctest: +SKIP
     'robin'
     """
-    return Labeller(read_model(Path(path).expanduser()), backbone, backbone_device(device))
+    return Labeller(read_model(expanded(path)), backbone, backbone_device(device))
 
 
 class Labeller:

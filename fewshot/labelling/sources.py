@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import torch
 
-from fewshot.backbones.backbone import INT8, Backbone
+from fewshot.backbones.backbone import Backbone
 from fewshot.backbones.extraction import extract_cached
 from fewshot.backbones.loading import load_backbone
+from fewshot.backbones.names import INT8
 from fewshot.data.feature_files import holds_features, load_features, load_unlabelled
 from fewshot.data.features import Features
 from fewshot.data.images import Images, find_images, find_unlabelled
@@ -17,6 +18,7 @@ from fewshot.data.images.shards import is_shard
 from fewshot.data.images.twins import alike_rows, warn_of_two_classes
 from fewshot.labelling.model import Model, require_learnable
 from gaussianize.plumbing.errors import InputError, Remedy
+from gaussianize.plumbing.files import expanded
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
@@ -118,5 +120,5 @@ def lasting(backbone: str) -> str:
     """A path has to work from any folder."""
     if backbone.endswith(INT8):
         return lasting(backbone.removesuffix(INT8)) + INT8
-    path = Path(backbone).expanduser()
+    path = expanded(backbone)
     return str(path.resolve()) if backbone and path.exists() else backbone

@@ -104,12 +104,16 @@ def write_text(target: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With ~ as the home folder. Path.expanduser would raise on a name such as ~draft.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def require_files(*paths: Path | None) -> None:
     """Refuse a missing input before slow imports. `-` stands for standard input."""
     for path in paths:
         if path is not None and str(path) != "-" and not path.exists():
-            # Path.expanduser raises on a name such as ~draft.csv.
-            Path(os.path.expanduser(path)).stat()  # noqa: PTH111
+            expanded(path).stat()
 
 
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
@@ -126,6 +130,15 @@ def require_writable(target: Path) -> None:
     """Refuse, before long work, a file that could not be written after it."""
     with suppress(_OnlyTryingError), whole_file(target):
         raise _OnlyTryingError
+
+
+def require_folder_or_nothing(path: Path | None) -> None:
+    """Refuse, without making anything, a folder to write to that has a file in its way."""
+    for each in (path, *path.parents) if path else ():
+        if each.is_file():
+            raise InputError(
+                f"Cannot write to {path}: {each} is not a folder.", "Choose another place."
+            )
 
 
 class _OnlyTryingError(Exception):

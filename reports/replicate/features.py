@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from fewshot.backbones.checkpoints import BEST
+from fewshot.backbones.names import BEST
 from fewshot.backbones.training.settings import Settings
 from fewshot.cli.extract import extract
 from fewshot.cli.train import train

@@ -16,8 +16,9 @@ from tests.app.conftest import Client
 
 @pytest.fixture
 def label(command):
-    """With a backbone that is not there, so any other error came before a model was loaded."""
-    return lambda *arguments: command(main)("label", *arguments, "--backbone", "absent.pt")
+    """With a backbone that cannot load, so any other error came before a model was loaded."""
+    Path("damaged.pt").write_text("text")
+    return lambda *arguments: command(main)("label", *arguments, "--backbone", "damaged.pt")
 
 
 def test_what_is_no_pile(label, pile):
@@ -46,7 +47,7 @@ def test_a_read_only_pile(label, pile, monkeypatch):
 
     monkeypatch.setattr(Path, "touch", refuse)
     assert label(pile).refused("Read-only", "--store")
-    assert "no such checkpoint" in label(pile, "--store", "labels.sqlite", "--no-browser").err
+    assert "damaged.pt" in label(pile, "--store", "labels.sqlite", "--no-browser").err
     assert Path("labels.sqlite").is_file()
 
 
@@ -81,7 +82,7 @@ def test_unreadable_photos_are_named_before_the_backbone_loads(label, pile):
     (pile / "broken.jpg").write_text("text")
     result = label(pile, "--no-browser")
     assert result.status == 2
-    assert result.err.index("broken.jpg") < result.err.index("no such checkpoint")
+    assert result.err.index("broken.jpg") < result.err.index("damaged.pt")
 
 
 def test_without_its_extra(label, pile, monkeypatch):

@@ -61,6 +61,21 @@ OTHER_SLIPS = {
     "predict . . -o labels.txt": ".csv or .html",
     "suggest . -o round.txt": "End its name in .csv",
     "suggest . -n 0": ">= 1",
+    **{
+        f"{command} --backbone {name}": "no such checkpoint"
+        for command in ("extract . -o x.safetensors", "fit . -o model", "suggest .", "predict . .")
+        for name in ("best.pt", "~nobody-at-all.pt:int8")
+    },
+    "fit ~nobody-at-all -o model": "~nobody-at-all",
+    "label . --backbone best.pt": "no such checkpoint",
+    **dict.fromkeys(
+        [
+            *["eval -o ../file", "run . -o ../file/inside", "report . -o ../file"],
+            *["predict . . --copy-to ../file", "train . --val . --arch conv4 -o ../file"],
+            "extract . --backbone x -o ../file/x.safetensors",
+        ],
+        "file is not a folder",
+    ),
 }
 ABSENT = [
     *["fit absent -o model", "predict absent .", "suggest absent", "label . --labels absent"],
@@ -116,6 +131,7 @@ def test_the_catalogue_is_that_of_the_classes():
 def test_slips_are_answered_without_torch_as_python_answers_them(tmp_path):
     commands = ["methods", *SLIPS, *OTHER_SLIPS, *ABSENT]
     (tmp_path / "pile").mkdir()
+    (tmp_path / "file").touch()
     program = [sys.executable, "-c", PROGRAM, str(tmp_path / "pile"), *commands]
     done = subprocess.run(program, capture_output=True, text=True, check=True)
     assert done.stdout.endswith(f"{[0] + [2] * (len(commands) - 1)} False\n")

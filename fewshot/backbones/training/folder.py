@@ -9,7 +9,8 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fewshot.backbones.checkpoints import BEST, save_checkpoint
+from fewshot.backbones.checkpoints import save_checkpoint
+from fewshot.backbones.names import BEST
 from fewshot.backbones.training.recipes import Recipe
 from fewshot.backbones.training.settings import Settings
 from fewshot.data.images.pixel_ranges import PixelRanges

@@ -14,6 +14,7 @@ from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
 from fewshot.data.patterns import PUBLIC_PREFIX, matching
 from fewshot.data.spellings import warn_of_spellings
 from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import expanded
 
 __all__ = ["Images", "Item", "find_images", "find_unlabelled"]
 _CUB_CLASS = re.compile(r"\d{3}\.\D")
@@ -35,7 +36,7 @@ def find_images(
     except NoLabelsError:
         if not may_be_bare or split:
             raise
-        return find_unlabelled(Path(source).expanduser())
+        return find_unlabelled(expanded(source))
     if not classes and list(layout) == [""]:
         whole = layout[""]()
         layout = by_turns(whole) if _is_cub(source, whole, bool(split)) else {"": lambda: whole}
@@ -69,7 +70,7 @@ def find_unlabelled(source: Path) -> Images:
 
 def _is_cub(source: str, images: Images, split_asked: bool) -> bool:
     """A user's own few birds may keep CUB's names, and must not be split unasked."""
-    whole = len(images.classes) == _CUB_CLASSES or _has_cub_images(Path(source).expanduser())
+    whole = len(images.classes) == _CUB_CLASSES or _has_cub_images(expanded(source))
     return (
         (whole or split_asked)
         and bool(images.classes)
@@ -84,7 +85,7 @@ def _has_cub_images(root: Path) -> bool:
 def _layout(source: str) -> Layout:
     if source.lower().startswith(PUBLIC_PREFIX):
         return public_layout(source.partition(":")[2])
-    root = Path(source).expanduser()
+    root = expanded(source)
     if root.is_dir():
         return _folder_layout(root)
     paths = matching(source)

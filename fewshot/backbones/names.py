@@ -1,0 +1,22 @@
+"""What a backbone's name says, as far as that can be told without loading torch."""
+
+from pathlib import Path
+
+from gaussianize.plumbing.errors import InputError
+from gaussianize.plumbing.files import expanded
+
+BEST = "best.safetensors"
+"""The checkpoint that a training folder stands for."""
+INT8 = ":int8"
+"""After a backbone's name, it asks for the quantised form."""
+_CHECKPOINT_SUFFIXES = (".safetensors", ".tar", ".pth", ".pt", ".ckpt")
+
+
+def checkpoint_named(name: str) -> Path | None:
+    """None for any other kind of backbone. A checkpoint that is not there is refused."""
+    path = expanded(name.removesuffix(INT8))
+    if found := next(filter(Path.is_file, [path / BEST, path]), None):
+        return found
+    if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
+        raise InputError(f"{name}: no such checkpoint.", "Check the path.")
+    return None
