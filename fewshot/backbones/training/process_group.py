@@ -1,6 +1,7 @@
 """The processes that train together under torchrun; otherwise, a group of one."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,4 +43,7 @@ def process_group(device: torch.device) -> Iterator[ProcessGroup]:
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:
+        # Gloo's threads need Python's lock to free their last tensors, and torch 2.7 holds it while
+        # it waits for them to end. So they get a turn first. A barrier would be more to free.
+        time.sleep(0.5)
         distributed.destroy_process_group()
