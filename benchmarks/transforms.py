@@ -109,7 +109,7 @@ def run(folder, code, *arguments, status=0):
         raise RuntimeError(done.stderr)
 
 
-def time_ratio(label, ours, theirs, rounds=1):
+def time_ratio(label, ours, theirs, rounds=2):
     seconds, _ = race(ours, theirs, rounds=rounds)
     row(label, *(f"{each:.2f}" for each in seconds), f"{seconds[0] / seconds[1]:.2f}")
 
