@@ -39,8 +39,9 @@ firefox-check: $(INSTALLED)
 	FIREFOX="$(FIREFOX)" PYTHONPATH=.venv/for-firefox OMP_NUM_THREADS=1 \
 		$(BIN)/python -m pytest --numprocesses 2 $(FIREFOX_TESTS)
 
-gpu-check: $(INSTALLED)
-	$(BIN)/python -m benchmarks.gpu
+# USING names a Python that has the packages already, for a machine with no network.
+gpu-check: $(if $(USING),,$(INSTALLED))
+	$(or $(USING),$(BIN)/python) -m benchmarks.gpu
 
 dist-check: $(INSTALLED)
 	.ci/dist-check

@@ -72,14 +72,13 @@ def train(
     require_folder_or_nothing(output)
 
     from fewshot.data.images import find_images
-    from fewshot.devices import resolve_device
     from fewshot.training.folder import best_of
     from fewshot.training.loop import Training
     from fewshot.training.process_group import process_group
 
     base = find_images(base_images, classes=classes, if_several="base")
     held_out = find_images(val, classes=val_classes, if_several="val")
-    with process_group(resolve_device(device)) as group:
+    with process_group(device) as group:
         require_writable(output / BEST)
         training = Training(base, held_out, settings, output, group)
         say = tell if group.is_main else lambda message: None

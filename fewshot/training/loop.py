@@ -67,7 +67,7 @@ class Training:
     def epochs(self, patience: int | None = None) -> Iterator[Epoch]:
         """Train to the end, or until `patience` epochs have brought no better accuracy."""
         try:
-            with _fastest_convolutions():
+            with _repeatable_convolutions():
                 yield from self._epochs(patience)
         except torch.OutOfMemoryError:
             raise InputError(
@@ -146,13 +146,15 @@ class Training:
 
 
 @contextmanager
-def _fastest_convolutions() -> Iterator[None]:
-    """cuDNN times its algorithms for each new shape, which pays only while shapes repeat."""
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+def _repeatable_convolutions() -> Iterator[None]:
+    """Otherwise cuDNN may add up in any order, or choose its algorithms by the clock."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
     try:
         yield
     finally:
-        torch.backends.cudnn.benchmark = before
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def batch_loss(

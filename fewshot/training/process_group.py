@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed, nn
 
+from fewshot.devices import resolve_device
+from gaussianize._user_io.errors import InputError, Remedy
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -32,13 +35,11 @@ class ProcessGroup:
 
 
 @contextmanager
-def process_group(device: torch.device) -> Iterator[ProcessGroup]:
+def process_group(device_name: str) -> Iterator[ProcessGroup]:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
-        yield ProcessGroup(device)
+        yield ProcessGroup(resolve_device(device_name))
         return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
+    device = _own_device(device_name)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
@@ -47,3 +48,18 @@ def process_group(device: torch.device) -> Iterator[ProcessGroup]:
         # it waits for them to end. So they get a turn first. A barrier would be more to free.
         time.sleep(0.5)
         distributed.destroy_process_group()
+
+
+def _own_device(name: str) -> torch.device:
+    """No process may fall back to the CPU alone, since the others would wait for it for ever."""
+    if name == "cpu" or not torch.cuda.is_available():
+        return resolve_device(name)
+    processes, gpus = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()
+    if processes > gpus:
+        raise InputError(
+            f"Each of these {processes} processes needs a GPU, and PyTorch finds {gpus}.",
+            Remedy("Give torchrun --nproc-per-node {0}, or use {device} cpu.", gpus),
+        )
+    device = torch.device(resolve_device("cuda").type, int(os.environ["LOCAL_RANK"]))
+    torch.cuda.set_device(device)
+    return device

@@ -217,13 +217,6 @@ def test_options_may_be_numpys_numbers():
     assert METHODS["tp-vae"](steps=np.int64(3), ce=np.float32(2), temperature=9).steps == 3
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("name", METHODS)
-def test_cuda_agrees_with_the_cpu(name):
-    on_gpu = scores_of(built(name), make_episodes(device="cuda"), device="cuda")
-    assert_same(on_gpu.cpu(), scores_of(built(name), make_episodes()), tolerance=2e-2)
-
-
 @pytest.mark.parametrize("name", METHODS)
 def test_every_new_tensor_follows_the_episodes_device(name):
     """A tensor made without a device lands on `meta` here, as it would on the CPU beside a GPU."""

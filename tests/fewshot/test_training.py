@@ -105,7 +105,7 @@ def test_after_running_out_of_memory_a_smaller_batch_trains_in_the_same_folder(
     monkeypatch.setattr(loop, "batch_loss", small_gpu)
     assert train("--epochs", 1, "-o", "run").refused("batches of 16", "Lower --batch-size")
     assert "epoch 1," in fewshot("train", *SMALL[:-1], 8, "--epochs", 1, "-o", "run").err
-    assert not torch.backends.cudnn.benchmark
+    assert not torch.backends.cudnn.deterministic
 
 
 @pytest.mark.usefixtures("undrawn")
