@@ -9,8 +9,11 @@ The steps are not decimal. They follow the column's own unit and origin, so a fi
 any unit, and they fall between the values that people write.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ from gaussianize.stats.samples import Floats, Mask, Sample, mean_and_std, presen
 
 FEWEST_SHARING = 5
 _REACH = FEWEST_SHARING - 1
+_AROUND = np.arange(FEWEST_SHARING)[:, None] - _REACH // 2
 # Irrational, so that no data lies on the lattice or halfway between two of its points.
 _GOLDEN, _STRETCH = (5**0.5 - 1) / 2, np.pi / 4
 # With fewer, the two outer quarters could be worked out from the inner half and the whole.
@@ -49,12 +53,18 @@ class Knots(NamedTuple):
 
     def between(self, low: float, high: float, size: int) -> "Knots":
         """With the ends of a range too. One that is no shared value stands for no row."""
-        values, kept = np.unique(np.append(self.values, [low, high]), return_index=True)
-        starts, stops = (np.append(rows, [0, size])[kept] for rows in (self.starts, self.stops))
-        return Knots(values, starts, stops)
+        values = np.concatenate([self.values, [low, high]])
+        starts, stops = (np.concatenate([rows, [0, size]]) for rows in (self.starts, self.stops))
+        return Knots(values, starts, stops).at(_distinct(values))
 
 
-def safe_knots(ordered: Floats, rows: Rows | None = None, *, beside_mean: bool = True) -> Knots:
+def safe_knots(
+    ordered: Floats,
+    rows: Rows | None = None,
+    *,
+    beside_mean: bool = True,
+    lattice: "Lattice | None" = None,
+) -> Knots:
     """At these rows of a sorted column, the value if it is shared, or else a mean of five rows.
 
     By default there is a knot for every shared value, and for every fifth row between them.
@@ -68,27 +78,26 @@ def safe_knots(ordered: Floats, rows: Rows | None = None, *, beside_mean: bool =
         rows = np.linspace(half, size - 1 - half, size // FEWEST_SHARING).round().astype(np.intp)
         begins = np.append(True, ordered[1:] != ordered[:-1])[:-_REACH]
         rows = np.union1d(rows, half + np.flatnonzero(begins & _starts_a_tie(ordered)))
-    rows = rows.clip(half, size - 1 - half)
-    values, (starts, stops) = ordered[rows], _tie_of(ordered, ordered[rows])
-    rare = stops - starts < FEWEST_SHARING
-    if beside_mean:
-        if len(hidden := _beside_lone_steps(ordered)):
+    rows = np.minimum(np.maximum(rows, half), size - 1 - half)
+    lattice, values = lattice or Lattice.of(ordered), ordered[rows]
+    starts, stops, rare = rows, rows + 1, np.ones(len(rows), bool)
+    if lattice.has_shared:
+        tie_starts, tie_stops = _tie_of(ordered, values)
+        rare = tie_stops - tie_starts < FEWEST_SHARING
+        if beside_mean and len(hidden := _beside_lone_steps(ordered)):
             rare |= np.isin(values, hidden)
-        if len(few := _few_rare_rows(ordered)):
+        if beside_mean and len(few := _few_rare_rows(ordered)):
             rare |= values == _companion(ordered, few)
-    if rare.any():
-        starts[rare], stops[rare] = rows[rare], rows[rare] + 1
-        runs = ordered[rows[rare] + np.arange(-half, half + 1)[:, None]]
-        with np.errstate(all="ignore"):
-            means = (runs / FEWEST_SHARING).sum(0)
-            lattice = _Lattice.of(ordered)
-            steps = lattice.steps(np.minimum(means - runs[0], runs[-1] - means))
-            means = lattice.below(means + steps / 2, steps)
-        # On a large offset, floating point may have no number between two neighbours.
-        is_new = (runs[0] < means) & (means < runs[-1]) & (runs != means).all(0)
-        values[rare] = np.where(is_new, means, np.nan)
-    found = Knots(values, starts, stops).at(~np.isnan(values))
-    return found.at(np.unique(found.values, return_index=True)[1])
+        starts, stops = np.where(rare, starts, tie_starts), np.where(rare, stops, tie_stops)
+    runs = ordered[rows[rare] + _AROUND]
+    with np.errstate(all="ignore"):
+        means = (runs / FEWEST_SHARING).sum(0)
+        steps = lattice.steps(np.minimum(means - runs[0], runs[-1] - means))
+        means = lattice.below(means + steps / 2, steps)
+    # On a large offset, floating point may have no number between two neighbours.
+    is_new = (runs[0] < means) & (means < runs[-1]) & (runs != means).all(0)
+    values[rare] = np.where(is_new, means, np.nan)
+    return Knots(values, starts, stops).at(_distinct(values))
 
 
 def safe_quantile(ordered: Floats, level: float) -> float:
@@ -99,34 +108,38 @@ def safe_quantile(ordered: Floats, level: float) -> float:
 
 
 def safe_range(
-    ordered: Floats, *, zero: Literal["stop", "pass", "avoid"] = "stop"
+    ordered: Floats,
+    *,
+    zero: Literal["stop", "pass", "avoid"] = "stop",
+    lattice: "Lattice | None" = None,
 ) -> tuple[float, float]:
     """The ends of a sorted column, each rounded outward unless it is shared.
 
     An end that would cross `zero` is to "stop" there, to "pass" it, or to "avoid" it.
     """
-    outer = np.array([ordered[:FEWEST_SHARING], ordered[::-1][:FEWEST_SHARING]])
-    ends = outer[:, 0]
-    is_kept = (outer[:, -1] == ends) & (len(ordered) >= FEWEST_SHARING)
-    if is_kept.all():
-        return float(ends[0]), float(ends[1])
+    bottom, top = ordered[:FEWEST_SHARING].tolist(), ordered[::-1][:FEWEST_SHARING].tolist()
+    first, last = bottom[0], top[0]
+    keeps_first, keeps_last = (run.count(run[0]) == FEWEST_SHARING for run in (bottom, top))
+    if keeps_first and keeps_last:
+        return first, last
+    gap = min(_gap_at_end(bottom), first / 2) if zero == "avoid" else _gap_at_end(bottom)
     with np.errstate(all="ignore"):
-        spaces = np.abs(np.diff(outer))
-        # Among counts, a narrower step would hold one whole number only.
-        least = _REACH * spaces.min(1, where=spaces > 0, initial=np.inf)
-        gaps = np.maximum(spaces.sum(1), least)
-        gaps = np.where(spaces.any(1), gaps, np.abs(ends) / 2 + (ends == 0))
-        if zero == "avoid":
-            gaps[0] = min(gaps[0], ends[0] / 2)
-        lattice = _Lattice.of(ordered)
-        steps = lattice.steps(gaps)
-        low, high = lattice.below(ends, steps) + steps * [0, 1]
-        low = max(np.fmin(low, np.nextafter(ends[0], -np.inf)), -_LARGEST)
-        high = min(np.fmax(high, np.nextafter(ends[1], np.inf)), _LARGEST)
+        lattice = lattice or Lattice.of(ordered)
+        steps = lattice.steps(np.array([gap, _gap_at_end(top)]))
+        low, high = lattice.below(np.array([first, last]), steps).tolist()
+        high += float(steps[1])
+    low = max(low if low < first else math.nextafter(first, -math.inf), -_LARGEST)
+    high = min(high if high > last else math.nextafter(last, math.inf), _LARGEST)
     if zero != "pass":
-        low, high = max(low, 0) if ends[0] >= 0 else low, min(high, 0) if ends[1] <= 0 else high
-    low, high = np.where(is_kept, ends, [low, high]).tolist()
-    return low, high
+        low, high = max(low, 0.0) if first >= 0 else low, min(high, 0.0) if last <= 0 else high
+    return first if keeps_first else low, last if keeps_last else high
+
+
+def _gap_at_end(run: list[float]) -> float:
+    """How far to round the first of these, which are the outermost values of a column."""
+    spaces = [abs(b - a) for a, b in pairwise(run) if a != b]
+    # Among counts, a narrower step would hold one whole number only.
+    return max(sum(spaces), _REACH * min(spaces)) if spaces else abs(run[0]) / 2 + (run[0] == 0)
 
 
 def blurred(column: Floats, least_gap: float = 0.0) -> Floats:
@@ -148,7 +161,7 @@ def blurred(column: Floats, least_gap: float = 0.0) -> Floats:
         gaps = np.maximum(gaps, least_gap)
         if ordered[0] >= 0 or ordered[-1] <= 0:
             gaps = np.minimum(gaps, np.abs(x))
-        lattice = _Lattice.of(ordered)
+        lattice = Lattice.of(ordered)
         steps = lattice.steps(gaps / 2)
         # Its place within the step comes from its rank, so that no ties are made.
         moved = lattice.below(x, steps) + steps * ((starts + 1) * _GOLDEN % 1)
@@ -176,21 +189,29 @@ def dwarfing_rows(ordered: Floats, curve: Callable[[Floats], Floats] = np.asarra
     """The few rare rows of a sorted column that lie far beyond all others, after the curve."""
     if (size := len(ordered)) < FEWEST_SHARING:
         return np.empty(0, np.intp)
-    rows = np.array(sorted({*range(FEWEST_SHARING), *range(size - FEWEST_SHARING, size)}))
+    rows = _ends_and_middle(size)
     with np.errstate(all="ignore"):
-        y = curve(ordered[np.append(rows, size // 2)])
+        y = curve(ordered[rows])
         distances = np.abs(y[:-1] - y[-1])
-        order = np.argsort(-distances)[: 1 + min(_REACH, size // FEWEST_SHARING)]
-        leaps = np.flatnonzero(distances[order[:-1]] / _DWARFS > distances[order[1:]])
-    rows = rows[order[: leaps.max(initial=-1) + 1]]
-    return rows[~is_shared(ordered, ordered[rows])] if len(rows) else rows
+    order = (-distances).argsort()[: 1 + min(_REACH, size // FEWEST_SHARING)]
+    pairs = enumerate(pairwise(distances[order].tolist()), 1)
+    if not (count := max((n for n, (far, near) in pairs if far / _DWARFS > near), default=0)):
+        return rows[:0]
+    rows = rows[order[:count]]
+    return rows[~is_shared(ordered, ordered[rows])]
+
+
+@lru_cache(maxsize=16)
+def _ends_and_middle(size: int) -> Rows:
+    ends = {*range(FEWEST_SHARING), *range(size - FEWEST_SHARING, size)}
+    return np.array([*sorted(ends), size // 2])
 
 
 def coarsened(ordered: Floats, rows: Rows) -> Floats:
     """These values of a sorted column, rounded to about a tenth of their way from its middle."""
     x = ordered[rows]
     with np.errstate(all="ignore"):
-        lattice = _Lattice.of(ordered)
+        lattice = Lattice.of(ordered)
         steps = lattice.steps(np.abs(x - ordered[len(ordered) // 2]) / _STEPS_TO_DWARFING)
         moved = lattice.below(x, steps) + steps / 2
     return np.where(np.isfinite(moved), moved, x)
@@ -217,7 +238,7 @@ def is_shared(ordered: Floats, values: ArrayLike) -> Mask:
     return stops - starts >= FEWEST_SHARING
 
 
-class _Lattice(NamedTuple):
+class Lattice(NamedTuple):
     """Points a step apart from about `origin`, where a step is `size` times a power of two.
 
     Both can be read from the points, so they come from shared values or from five rows or more.
@@ -225,28 +246,42 @@ class _Lattice(NamedTuple):
 
     origin: float
     size: float
+    has_shared: bool
+    """Whether any value of the column is shared."""
 
     @classmethod
-    def of(cls, ordered: Floats) -> "_Lattice":
+    @np.errstate(all="ignore")
+    def of(cls, ordered: Floats) -> "Lattice":
         shared = ordered[:-_REACH][_starts_a_tie(ordered)]
-        if len(shared) and shared[0] < shared[-1]:
-            return cls(shared[0], (shared[-1] / 2 - shared[0] / 2) * _STRETCH)
-        rare = ordered[ordered != shared[0]] if len(shared) else ordered
+        has_shared = len(shared) > 0
+        if has_shared and shared[0] < shared[-1]:
+            return cls(shared[0], (shared[-1] / 2 - shared[0] / 2) * _STRETCH, has_shared)
+        rare = ordered[ordered != shared[0]] if has_shared else ordered
         if len(rare) < FEWEST_SHARING:
-            origin = shared[0] if len(shared) else 0.0
-            return cls(origin, (abs(origin) or 1) * _STRETCH)
+            origin = shared[0] if has_shared else 0.0
+            return cls(origin, (abs(origin) or 1) * _STRETCH, has_shared)
         outer = len(rare) // 4 if len(rare) >= _FEWEST_TRIMMED else 0
-        mean, std = mean_and_std(rare[outer : len(rare) - outer])
-        return cls(mean, std * _STRETCH)
+        mean, std = mean_and_std(rare[outer : len(rare) - outer], is_sorted=True)
+        return cls(mean, std * _STRETCH, has_shared)
 
     def steps(self, gaps: Floats) -> Floats:
         """The widest step that fits in each gap."""
-        powers = np.floor(np.log2(gaps.clip(max=_LARGEST)) - np.log2(self.size))
-        return np.asarray(np.ldexp(self.size, powers.clip(-3000, 3000).astype(int)))
+        powers = np.floor(np.log2(np.minimum(gaps, _LARGEST)) - np.log2(self.size))
+        powers = np.minimum(np.maximum(powers, -3000.0), 3000.0)
+        return np.asarray(np.ldexp(self.size, powers.astype(int)))
 
     def below(self, x: Floats, steps: Floats) -> Floats:
         phases = np.fmod(self.origin, steps) / steps + _GOLDEN
         return np.asarray((np.floor(x / steps - phases) + phases) * steps)
+
+
+def _distinct(values: Floats) -> Rows:
+    """The first place of each value but NaN, in the order of the values."""
+    order = values.argsort(kind="stable")
+    ordered = values[order]
+    is_first = ~np.isnan(ordered)
+    is_first[1:] &= ordered[1:] != ordered[:-1]
+    return order[is_first]
 
 
 def _few_rare_rows(ordered: Floats) -> Rows:

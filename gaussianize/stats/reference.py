@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussianize.stats.disclosure import FEWEST_SHARING, safe_knots, safe_range
+from gaussianize.stats.disclosure import FEWEST_SHARING, Lattice, safe_knots, safe_range
 from gaussianize.stats.samples import Floats, Sample, thinned
 
 _KNOTS = 101
@@ -25,9 +25,10 @@ class Reference:
         if not len(real := sample.real):
             return None
         # Weights decide which levels are wanted, but only real rows can hide one another.
-        wanted = np.searchsorted(real, thinned(sample.ordered, _KNOTS))
-        inner = safe_knots(real, wanted).between(*safe_range(real, zero="pass"), len(real))
-        knots = inner.values[_apart(cell_counts(inner.values, real))]
+        wanted, lattice = real.searchsorted(thinned(sample.ordered, _KNOTS)), Lattice.of(real)
+        ends = safe_range(real, zero="pass", lattice=lattice)
+        knots = safe_knots(real, wanted, lattice=lattice).between(*ends, len(real)).values
+        knots = knots[_apart(knots, real)]
         return cls(knots, cell_counts(knots, sample.ordered), rows, missing)
 
     def matched(self, values: Floats) -> Floats:
@@ -69,14 +70,15 @@ def cell_counts(knots: Floats, ordered: Floats) -> NDArray[np.int64]:
     return edges[1:] - edges[:-1]
 
 
-def _apart(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+def _apart(knots: Floats, ordered: Floats) -> NDArray[np.bool_]:
     """Which knots to keep, so that no mean cuts off a few rows whose values a count would tell."""
-    below, through = counts.cumsum()[:-1].reshape(-1, 2).T
+    below, through = ordered.searchsorted(knots), ordered.searchsorted(knots, "right")
     kept = through > below
-    kept[[0, -1]] = True
+    kept[0] = kept[-1] = True
     ahead = np.minimum.accumulate(np.where(kept, below, through[-1])[::-1])[::-1]
+    has_room = (through <= ahead - FEWEST_SHARING).tolist()
     passed, found = 0, kept.tolist()
-    for at, (own, following) in enumerate(zip(through.tolist(), ahead.tolist(), strict=True)):
-        if found[at] or passed + FEWEST_SHARING <= own <= following - FEWEST_SHARING:
+    for at, own in enumerate(through.tolist()):
+        if found[at] or (own - passed >= FEWEST_SHARING and has_room[at]):
             found[at], passed = True, own
-    return np.array(found)
+    return np.array(found, bool)

@@ -33,11 +33,11 @@ _MOST_WRITTEN_OUT = 20
 _FIRST_BLOCK_COLUMNS, _BLOCK_COLUMNS, _BLOCK_VALUES = 50, 250, 100_000
 
 
-def mean_and_std(values: Floats) -> tuple[float, float]:
+def mean_and_std(values: Floats, *, is_sorted: bool = False) -> tuple[float, float]:
     """The mean and standard deviation (ddof 0), safe where squares overflow or underflow."""
-    low, high = float(values.min()), float(values.max())
+    low, high = (values[0], values[-1]) if is_sorted else (values.min(), values.max())
     if low == high:
-        return low, 0.0
+        return float(low), 0.0
     # A power of two divides without rounding.
     scale = math.ldexp(1.0, math.frexp(max(-low, high))[1] - 1)
     scaled = values / scale
@@ -61,7 +61,12 @@ def thinned(ordered: Floats, most: int) -> Floats:
     """At most `most` evenly spaced values of a sorted sample, both extremes among them."""
     if len(ordered) <= most:
         return ordered
-    return ordered[np.linspace(0, len(ordered) - 1, most).round().astype(np.intp)]
+    return ordered[_evenly_spaced(len(ordered), most)]
+
+
+@lru_cache(maxsize=16)
+def _evenly_spaced(size: int, count: int) -> NDArray[np.intp]:
+    return np.linspace(0, size - 1, count).round().astype(np.intp)
 
 
 def summary(ordered: Floats) -> tuple[Floats, Floats]:

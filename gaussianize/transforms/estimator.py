@@ -278,7 +278,8 @@ def rounded_outward(fit: ColumnFit, sample: Sample) -> ColumnFit:
     if not len(real := sample.real):
         return fit
     zero: Literal["avoid", "stop"] = "avoid" if fit.curve.domain is Domain.POSITIVE else "stop"
-    lowest, highest = np.clip(safe_range(real, zero=zero), *fit.support).tolist()
+    floor, ceiling = map(float, fit.support)
+    lowest, highest = (min(max(end, floor), ceiling) for end in safe_range(real, zero=zero))
     low, high = fit.bounds
     note = fit.note or ("" if is_reversible(fit) else f"{fit.transform} {FLATTENS}")
     bounds = (

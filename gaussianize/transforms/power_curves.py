@@ -31,13 +31,13 @@ class PowerCurve(Curve):
     def centred_on(cls, values: Floats, lmbda: float = 1.0) -> Self:
         """The curve anchored where the logarithms of `values` average zero."""
 
+    @np.errstate(over="ignore", divide="ignore")
     def logs(self, x: Floats) -> Floats:
         """log((x + shift) / (anchor + shift)), exact both near the anchor and far from it."""
-        with np.errstate(over="ignore", divide="ignore"):
-            logs = x - self.anchor
-            logs /= self.anchor + self.shift
-            np.log1p(logs, out=logs)
-            far = np.flatnonzero((logs < -4) | (logs > 4))
+        logs = x - self.anchor
+        logs /= self.anchor + self.shift
+        np.log1p(logs, logs)
+        if len(far := (abs(logs) > 4.0).nonzero()[0]):
             logs[far] = np.log(x[far] + self.shift) - np.log(self.anchor + self.shift)
         return logs
 
@@ -52,7 +52,8 @@ class BoxCoxCurve(PowerCurve):
 
     @classmethod
     def centred_on(cls, values: Floats, lmbda: float = 1.0) -> Self:
-        return cls(lmbda, float(np.clip(np.exp(np.log(values).mean()), values.min(), values.max())))
+        anchor = np.exp(np.log(values).sum() / len(values))
+        return cls(lmbda, float(min(max(anchor, values.min()), values.max())))
 
     @property
     def domain(self) -> Domain:

@@ -13,6 +13,7 @@ The loss is convex, so the estimate is the one root of that gradient. It takes o
 y^2, y' and y y'.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -33,16 +34,23 @@ _HUBER = 1.5
 _HUBER_VARIANCE = 0.7785
 # Sums run over blocks that stay in the processor's cache.
 _BLOCK = 10_000
+# On a short column, a product with these is quicker than `sum`.
+_ONES = np.ones(_BLOCK)
 # Where power * u is of this size or more, exp less 1 does as well as expm1, in a third of the time.
 _SLIGHT = 0.03
 _MOST_SECANTS = 30
+# A step this short leaves an error of about its square.
+_LAST_STEP, _MOST_GUESSES = 1e-6, 8
+
+_Sums = tuple[float, float, float, float]
 
 
 class _Profile(NamedTuple):
-    loss: float
     gradient: float
     mean: float
-    std: float
+    variance: float
+    mean_gradient: float
+    variance_gradient: float
 
 
 class _Logs:
@@ -50,33 +58,37 @@ class _Logs:
 
     def __init__(self, values: Floats) -> None:
         self.size = len(values)
-        self.total = float(values.sum())
         self._blocks = [values[start : start + _BLOCK] for start in range(0, self.size, _BLOCK)]
-        self.squares = sum(float(u @ u) for u in self._blocks)
+        self.total = sum(u.dot(_ONES[: len(u)]) for u in self._blocks)
+        self.squares = sum(u.dot(u) for u in self._blocks)
 
-    def sums(self, power: float) -> Floats:
+    def sums(self, power: float) -> _Sums:
         """The sums of y, y^2, y' and y y', where y' is the derivative in the power."""
-        sums = np.zeros(4)
+        if not power:
+            cubes = sum(u.dot(u * u) for u in self._blocks)
+            return self.total, self.squares, self.squares / 2, cubes / 2
         if abs(power) < 1e-4:
             # The closed form below cancels here, and the series is exact.
+            sums = np.zeros(4)
             for u in self._blocks:
                 t = power * u
-                y = u * (1 + t * (1 / 2 + t / 6)) if power else u
-                dy = u * u * (1 / 2 + t * (1 / 3 + t / 8) if power else 1 / 2)
+                y, dy = u * (1 + t * (1 / 2 + t / 6)), u * u * (1 / 2 + t * (1 / 3 + t / 8))
                 sums += y.sum(), y @ y, dy.sum(), y @ dy
-            return sums
-        is_slight = power**2 * self.squares < _SLIGHT**2 * self.size
+            return sums[0], sums[1], sums[2], sums[3]
+        is_slight = power * power * self.squares < _SLIGHT**2 * self.size
+        total = square = cross = weighted = 0.0
         for u in self._blocks:
             t = power * u
             if is_slight:
-                np.expm1(t, out=t)
+                np.expm1(t, t)
             else:
-                np.exp(t, out=t)
-                t -= 1
-            sums += t.sum(), t @ t, t @ u, t @ (t * u)
-        y, square, cross, weighted = sums / (power, power**2, 1, 1)
-        dy = (self.total + cross - y) / power
-        return np.array([y, square, dy, (cross + weighted) / power**2 - square / power])
+                np.exp(t, t)
+                t -= 1.0
+            total, square = total + t.dot(_ONES[: len(t)]), square + t.dot(t)
+            cross, weighted = cross + t.dot(u), weighted + t.dot(t * u)
+        total, square = total / power, square / power / power
+        product = ((cross + weighted) / power - square) / power
+        return total, square, (self.total + cross - total) / power, product
 
 
 class Likelihood:
@@ -88,75 +100,97 @@ class Likelihood:
         self._mirrored = self._curve.anchor < 0
         anchor = abs(self._curve.anchor)
         oriented = -values if self._mirrored else values
-        across = oriented < 0
         # Logarithms run from the anchor on its own side of zero, and from zero on the other side.
-        far = -np.log1p(-oriented[across])
-        near = family(1.0, anchor).logs(oriented[~across] if len(far) else oriented)
-        zero = -np.log1p(anchor) if len(far) else 0.0
+        far, zero, extent = oriented[:0], 0.0, 0.0
+        if family.shift and (across := oriented < 0).any():
+            far, zero, oriented = -np.log1p(-oriented[across]), -np.log1p(anchor), oriented[~across]
+            extent = -far.min() - zero
+        near, near_extent = _logs_and_extent(family(1.0, anchor), oriented)
 
         # In units of the extent, no sum overflows or underflows, whatever the data's own unit.
-        self._extent = float(max(near.max(), -near.min(), -far.min(initial=0) - zero))
+        self._extent = float(max(near_extent, extent))
         near *= 1 / self._extent
         self._near, self._far = _Logs(near), _Logs(far / self._extent)
-        self._zero = _Logs(np.array([zero / self._extent]))
-        offset, across_count = self._zero.total, self._far.size
-        self._mean_log = (self._near.total + self._far.total + across_count * offset) / self._size
-        squares = self._near.squares + self._far.squares + across_count * offset**2
-        self._spread = float(np.sqrt(squares / self._size))
+        self._offset = offset = zero / self._extent
+        self._mean_log = (self._near.total + self._far.total + len(far) * offset) / self._size
+        squares = self._near.squares + self._far.squares + len(far) * offset**2
+        self._spread = math.sqrt(squares / self._size)
         self._profiles: dict[float, _Profile] = {}
 
+    @np.errstate(all="ignore")
     def best(self) -> Estimate:
-        power, converged = self._best_power()
-        _, _, mean, std = self._at(power)
-        curve = replace(self._curve, lmbda=self._to_lambda(power))
-        mean = -mean if self._mirrored else mean
+        power, step, converged = self._best_power()
+        at = self._at(power)
+        mean = float(at.mean + step * at.mean_gradient) * (-1 if self._mirrored else 1)
+        std = float(np.sqrt(at.variance + step * at.variance_gradient))
+        curve = type(self._curve)(self._to_lambda(power + step), self._curve.anchor)
         return Estimate(curve, mean * self._extent, std * self._extent, converged)
 
+    @np.errstate(all="ignore")
     def interval(self, level: float) -> tuple[float, float]:
         """The values of lambda that a likelihood-ratio test at this level would not reject.
 
         An end that could not be found is NaN.
         """
-        best, _ = self._best_power()
-        ceiling = self._at(best).loss + float(likelihood_ratio_cutoff(level)) / self._size
+        best = sum(self._best_power()[:2])
+        ceiling = self._loss(best) + float(likelihood_ratio_cutoff(level)) / self._size
         step = 2 / (self._spread * np.sqrt(self._size))
         ends = [
-            root(lambda power: self._at(power).loss - ceiling, best, side * step, 1e-9 * step)
+            root(lambda power: self._loss(power) - ceiling, best, side * step, 1e-9 * step)
             for side in (-1, 1)
         ]
         low, high = (self._to_lambda(end) if found else np.nan for end, found in ends)
         return (high, low) if self._mirrored else (low, high)
 
-    def _best_power(self) -> tuple[float, bool]:
+    def _best_power(self) -> tuple[float, float, bool]:
+        """A power that has been tried, the slight step from it to the best, and if that was found.
+
+        Each guess puts a polynomial through all the earlier ones (Neville's scheme, inverted). That
+        takes few passes over the column. If it does not close in, a bracket is sought.
+        """
+        gradients = [self._at(0.0).gradient]
         # For normal logarithms, the loss has a curvature of 1.5 times their variance.
-        newton_step = -self._at(0.0).gradient / (1.5 * self._spread**2)
-        return root(lambda power: self._at(power).gradient, 0.0, newton_step, 1e-10 / self._spread)
+        power = first = float(-gradients[0] / (1.5 * self._spread**2))
+        guesses, allowed = [0.0], np.inf
+        for _ in range(_MOST_GUESSES):
+            gradient, earlier, guesses = self._at(power).gradient, guesses, [power]
+            for guess, other in zip(earlier, reversed(gradients), strict=True):
+                guesses.append(guesses[-1] + (guesses[-1] - guess) * gradient / (other - gradient))
+            step = float(guesses[-1] - power)
+            if not (abs(step) < allowed and abs(gradient) < abs(gradients[-1])):
+                break
+            if max(abs(step), abs(gradient) / self._spread) < _LAST_STEP:
+                return power, step, True
+            gradients.append(gradient)
+            power, allowed = power + step, abs(step)
+        power, found = root(lambda at: self._at(at).gradient, 0.0, first, 1e-10 / self._spread)
+        return power, 0.0, found
 
     def _to_lambda(self, power: float) -> float:
         return float(2 - power / self._extent if self._mirrored else power / self._extent)
 
+    def _loss(self, power: float) -> float:
+        return float(0.5 * np.log(self._at(power).variance) - power * self._mean_log)
+
     def _at(self, power: float) -> _Profile:
         if power not in self._profiles:
-            with np.errstate(all="ignore"):
-                sums = self._near.sums(power) + (self._far_sums(power) if self._far.size else 0)
-                mean, square, dy, product = sums / self._size
-                variance = square - mean**2
-                self._profiles[power] = _Profile(
-                    loss=float(0.5 * np.log(variance) - power * self._mean_log),
-                    gradient=float((product - mean * dy) / variance - self._mean_log),
-                    mean=float(mean),
-                    std=float(np.sqrt(variance)),
-                )
+            y, square, dy, product = self._near.sums(power)
+            if self._far.size:
+                y, square, dy, product = self._far_sums(power) + [y, square, dy, product]
+            mean, dy = y / self._size, dy / self._size
+            variance = square / self._size - mean * mean
+            covariance = product / self._size - mean * dy
+            gradient = covariance / variance - self._mean_log
+            self._profiles[power] = _Profile(gradient, mean, variance, dy, 2 * covariance)
         return self._profiles[power]
 
     def _far_sums(self, power: float) -> Floats:
         """Across zero the output is start + gain * y, where y has the power of the other side."""
-        count, offset = self._far.size, self._zero.total
-        start, _, start_dy, _ = self._zero.sums(power)
+        count, offset = self._far.size, self._offset
+        start, _, start_dy, _ = _Logs(np.array([offset])).sums(power)
         gain = np.exp(power * offset)
-        y, square, dy, product = self._far.sums(power - 2 * self._extent) * (
-            [gain, gain**2, gain, gain**2]
-        )
+        gains = np.array([gain, gain**2, gain, gain**2])
+        y, square, dy, product = gains * self._far.sums(power - 2 * self._extent)
         dy, product = dy + offset * y, product + offset * square
         return np.array(
             [
@@ -166,6 +200,18 @@ class Likelihood:
                 count * start * start_dy + start * dy + start_dy * y + product,
             ]
         )
+
+
+def _logs_and_extent(curve: PowerCurve, x: Floats) -> tuple[Floats, float]:
+    """`curve.logs`, and the greatest of their sizes."""
+    origin = curve.anchor + curve.shift
+    low, high = ((float(end) + curve.shift) / origin for end in (x.min(), x.max()))
+    # Over a wide range, a plain logarithm loses no digit that counts, and takes half the time.
+    if 1e-300 < low < high / 2 < 1e300:
+        ratios = (x + curve.shift if curve.shift else x) / origin
+        return np.log(ratios, ratios), max(math.log(high), -math.log(low))
+    logs = curve.logs(x)
+    return logs, max(logs.max(), -logs.min())
 
 
 def most_likely_curves(
