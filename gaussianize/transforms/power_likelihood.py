@@ -176,7 +176,7 @@ class Likelihood:
         if power not in self._profiles:
             y, square, dy, product = self._near.sums(power)
             if self._far.size:
-                y, square, dy, product = self._far_sums(power) + [y, square, dy, product]
+                y, square, dy, product = np.add(self._far_sums(power), (y, square, dy, product))
             mean, dy = y / self._size, dy / self._size
             variance = square / self._size - mean * mean
             covariance = product / self._size - mean * dy
