@@ -1,5 +1,6 @@
 """The geometry of a pool of items. No label has a part in it, so it is worked out once."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gaussianize._user_io.progress import track
 # A larger pool is represented by a sample of this size, so that the cost stays linear.
 MOST_ANCHORS = 10_000
 ROWS_AT_ONCE = 1024
+_BLOCK = 2500
 _NEIGHBOURS = 12
 _DAMPED_AXES = 32
 _STEPS_TO_CORE = 3
@@ -50,18 +52,46 @@ class Points(NamedTuple):
     def take(self, rows: Indices | Tensor | slice) -> "Points":
         return Points(*(each[rows] for each in self))
 
+    def by_blocks(self, work: Callable[["Points", slice], Tensor]) -> Tensor:
+        """The work on a block of rows at a time, which then stays in the processor's cache.
+
+        A block without anchors has just one `anchor`, which broadcasts and so spares the work.
+        """
+        if len(self.plain) <= _BLOCK:
+            return work(self, slice(None))
+        found = []
+        for start in range(0, len(self.plain), _BLOCK):
+            block = self.take(rows := slice(start, start + _BLOCK))
+            if block.anchor.max() < 0:
+                block = block._replace(anchor=block.anchor[:1])
+            found.append(work(block, rows))
+        return torch.cat(found)
+
+    def own(self, values: Float[Tensor, "anchor value"]) -> Float[Tensor, "item value"]:
+        """The values of the anchor that each item is, or else zeros."""
+        return values.index_select(0, self.anchor.clamp_min(0)) * (self.anchor >= 0)[:, None]
+
     def around(self, values: Float[Tensor, "anchor value"]) -> Float[Tensor, "item value"]:
         """The sum of the neighbours' values, weighted by affinity."""
         return embedding_bag(
             self.neighbours, values, per_sample_weights=self.affinities, mode="sum"
         )
 
-    def towards(self, values: Float[Tensor, "item value"], anchors: int) -> Tensor:
+
+class Backlinks:
+    """The links from some items to their neighbours, sorted by neighbour."""
+
+    def __init__(self, points: Points, anchors: int) -> None:
+        neighbours, order = points.neighbours.ravel().sort(stable=True)
+        self._items = order // points.neighbours.shape[1]
+        self._starts = torch.searchsorted(neighbours, torch.arange(anchors))
+        self._affinities = points.affinities.ravel()[order]
+
+    def __call__(self, values: Float[Tensor, "item value"]) -> Float[Tensor, "anchor value"]:
         """For each anchor, the weighted sum of the values of the items whose neighbour it is."""
-        sums = values.new_zeros(anchors, values.shape[1])
-        for neighbours, affinities in zip(self.neighbours.T, self.affinities.T, strict=True):
-            sums.index_add_(0, neighbours.contiguous(), affinities[:, None] * values)
-        return sums
+        return embedding_bag(
+            self._items, values, self._starts, per_sample_weights=self._affinities, mode="sum"
+        )
 
 
 class _Answer(NamedTuple):
@@ -140,6 +170,7 @@ class Space:
         for _ in range(_STEPS_TO_CORE):
             self._core = _pulled(self._core, linked, self._core)
         self.anchors = linked._replace(core=_pulled(linked.smooth, linked, self._core))
+        self.towards = Backlinks(self.anchors, len(self._plain))
         self.cells = Nearest(self.anchors.smooth)
         """Gives each anchor's nearest example."""
         self._cores = Nearest(self.anchors.core)

@@ -13,7 +13,7 @@ from fewshot.labelling.confidence import Confidence, NamedConfidence
 from fewshot.labelling.guesses import Examples, Guesses
 from fewshot.labelling.naming import NamePrior, Names
 from fewshot.labelling.novelty import NameRejector, novel_groups
-from fewshot.labelling.pool import Points, Pool
+from fewshot.labelling.pool import ROWS_AT_ONCE, Points, Pool
 from fewshot.labelling.repeats import folds_of
 from fewshot.labelling.spreading import Options, Spreading
 from fewshot.labelling.verdicts import Verdict
@@ -158,7 +158,7 @@ class PoolEngine:
         is_disputed = ((probabilities * is_dominant).sum(1) > _RULED_OUT) & ~is_dominant[best]
         if self._deciding_names:  # They take nothing from a way that has examples.
             is_disputed = is_disputed & (self.spreading.sizes[best] == 0)
-        alone, chance_alone = self._without_pool(features)
+        alone, chance_alone = self._without_pool(features, is_disputed)
         is_kept = is_disputed & is_dominant[alone.argmax(1)]
         if names := self._deciding_names:
             # A rare class has too few items to vouch for one another, so its name must.
@@ -175,12 +175,19 @@ class PoolEngine:
         """Until every way has an example, they are what judges an item without the pool."""
         return None if self.spreading.sizes.all() else self._names
 
-    def _without_pool(self, items: Matrix) -> tuple[Tensor, Tensor]:
-        """The probabilities, and the chance that the best is right."""
+    def _without_pool(self, items: Matrix, is_needed: Tensor) -> tuple[Tensor, Tensor]:
+        """The probabilities, and the chance that the best is right. Rows not needed may be 0."""
         if names := self._deciding_names:
             probabilities = names.margins(items).double().softmax(1)
             return probabilities, names.trust * probabilities.amax(1)
-        return self._inductive.verdict(items)[:2]
+        if len(items) <= ROWS_AT_ONCE:
+            return self._inductive.verdict(items)[:2]
+        probabilities = torch.zeros(len(items), len(self.spreading.sizes), dtype=torch.float64)
+        chance, needed = probabilities.new_zeros(len(items)), np.flatnonzero(is_needed.numpy())
+        for start in range(0, len(needed), ROWS_AT_ONCE):
+            rows = needed[start : start + ROWS_AT_ONCE]
+            probabilities[rows], chance[rows], _ = self._inductive.verdict(items[rows])
+        return probabilities, chance
 
     @cached_property
     def _dominant(self) -> Indices:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fewshot.data.features import Indices
 from fewshot.labelling.calibration import candidate_counts, fewest_held_out
 from fewshot.labelling.guesses import Guesses
-from fewshot.labelling.verdicts import class_probabilities
+from fewshot.labelling.verdicts import best_probability, class_probabilities
 from gaussianize._user_io.errors import counted, some_of, warn
 from gaussianize.stats.samples import Floats
 
@@ -39,8 +39,11 @@ class Predictions:
     ) -> "Predictions":
         """`columns` has the column of each way, and `given` that of each item's label, or -1."""
         is_given = given >= 0
-        probabilities = np.zeros((len(given), len(classes) + 1))
-        probabilities[:, columns] = guesses.probabilities
+        way_of = np.full(len(classes) + 1, -1)
+        way_of[columns] = np.arange(len(columns))
+        own = guesses.probabilities if len(columns) else np.zeros((len(given), 1))
+        probabilities = own.take(way_of, 1).astype(float, copy=False)
+        probabilities[:, way_of < 0] = 0
         probabilities[is_given] = np.eye(len(classes) + 1)[given[is_given]]
         group = np.where(is_given | (len(classes) == 0), 0, guesses.group)
         guesses = replace(
@@ -70,7 +73,8 @@ class Predictions:
         """The chance that each label is right. For a class, it is no less than an even share."""
         if len(self.classes) < 2:
             return self.guesses.chance
-        return np.where(self.best < 0, self.guesses.chance, self.class_probabilities.max(1))
+        columns, chance = map(torch.as_tensor, (self.guesses.probabilities, self.guesses.chance))
+        return np.where(self.best < 0, chance.numpy(), best_probability(columns, chance).numpy())
 
     @property
     def novelty(self) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from fewshot.data.copies import find_copies
@@ -12,7 +13,7 @@ from fewshot.labelling.pool import ROWS_AT_ONCE
 
 # Far more than the relative error of a dot product in float32.
 _ROUNDING = 1e-3
-_SCREENING_COLUMNS = 32
+_SCREENING_COLUMNS = 6
 
 
 class Recogniser:
@@ -24,13 +25,17 @@ class Recogniser:
         self._half_squares = np.square(self._examples).sum(1) / 2
         self._slack = SAME * spread(examples)
         self._columns = np.argsort(-self._examples.var(0))[:_SCREENING_COLUMNS]
+        self._tree = KDTree(examples[:, self._columns], leafsize=4)
         self._can_tell = can_identify(examples)
 
     def __call__(self, items: Matrix) -> Indices:
         """The class of each item that is an example, and -1 for the others."""
         found = np.full(len(items), -1)
-        for start in range(0, len(items) if self._can_tell else 0, ROWS_AT_ONCE):
-            rows = start + self._screened(items[start : start + ROWS_AT_ONCE])
+        if not self._can_tell:
+            return found
+        screened = self._screened(items)
+        for start in range(0, len(screened), ROWS_AT_ONCE):
+            rows = screened[start : start + ROWS_AT_ONCE]
             block = items[rows] - self._mean
             # The greater, the nearer: half the squared distance, negated, plus a constant.
             scores = block @ self._examples.T - self._half_squares
@@ -54,12 +59,9 @@ class Recogniser:
 
     def _screened(self, items: Matrix) -> Indices:
         """The rows that are near an example in a few columns, which rules out most at once."""
-        own = items[:, self._columns] - self._mean[self._columns]
-        examples = self._examples[:, self._columns]
-        scores = own @ examples.T
-        scores -= np.square(examples).sum(1) / 2
-        squares = np.square(own).sum(1)
-        return np.flatnonzero(squares - 2 * scores.max(1) <= self._slack**2 + _ROUNDING * squares)
+        reach = self._slack * (1 + _ROUNDING) + float(np.finfo(np.float32).tiny)
+        distances, _ = self._tree.query(items[:, self._columns], distance_upper_bound=reach)
+        return np.flatnonzero(np.isfinite(distances))
 
     def _are_same(self, first: Matrix, second: Matrix) -> NDArray[np.bool_]:
         return np.asarray(np.linalg.norm(first - second, axis=1) <= self._slack)

@@ -21,7 +21,7 @@ from torch.nn.functional import one_hot
 from fewshot.data.features import Matrix
 from fewshot.labelling.constants import SPREADING
 from fewshot.labelling.naming import NamePrior
-from fewshot.labelling.pool import Points, Space
+from fewshot.labelling.pool import Backlinks, Points, Space
 from fewshot.labelling.ridge import PoolRidge, Ridge
 from fewshot.methods.options import Count, Shares, check_options
 from fewshot.methods.solvers.sinkhorn import balancing_offsets
@@ -70,7 +70,8 @@ class Spreading:
         """For each anchor."""
         self._offsets = torch.zeros_like(self.sizes)
         self.memberships = torch.zeros_like(self._given)
-        self._incoming = examples.towards(self._one_hot, len(anchors.plain))
+        self._parts, self._counts = self._given, torch.zeros_like(self.sizes)
+        self._incoming = Backlinks(examples, len(anchors.plain))(self._one_hot)
         self._of_examples = self._sums, self._weights, self._incoming
         self._pooled: PoolRidge | None = None
         for _ in range(options.steps * (2 if prior else 1) if self.is_unlabelled.any() else 0):
@@ -87,8 +88,8 @@ class Spreading:
 
         Names need the points' features, as `items`, unless the points are the space's anchors.
         """
-        own = self.memberships[points.anchor] * (points.anchor >= 0)[:, None]
-        logits = self._logits(points, self.scores(points), own, self._fitted["unlabelled"] * own)
+        scores = self.scores(points)
+        logits = points.by_blocks(lambda block, rows: self._without_own(block, scores[rows]))
         if self._pooled:
             logits = logits + self._fitted["pooled"] * self._pooled(points) / self.space.spread
         return logits + self.prior.logits(items) if self.prior else logits
@@ -97,7 +98,7 @@ class Spreading:
         """The regression's. Those of the anchors and of the pool are each asked for in a run."""
         if (scored := self._scored) and scored[0] is points:
             return scored[1]
-        scores = self.regression(points.plain)
+        scores = points.by_blocks(lambda block, _: self.regression(block.plain))
         if self.space.owns(points):
             self._scored = points, scores
         return scores
@@ -109,8 +110,9 @@ class Spreading:
 
     def votes(self, points: Points) -> Logits:
         """From the item's neighbours, and from the anchors and examples whose neighbour it is."""
-        incoming = self._incoming[points.anchor] * (points.anchor >= 0)[:, None]
-        return points.around(self._given + self.memberships) + incoming
+        return points.by_blocks(
+            lambda block, _: block.around(self._parts) + block.own(self._incoming)
+        )
 
     def likeness(self, points: Points) -> Logits:
         """The cosine with each class's other members, as a share of what is usual."""
@@ -123,15 +125,19 @@ class Spreading:
     @cached_property
     def _members(self) -> tuple[Tensor, Tensor]:
         """Each anchor's part in each class, and the sum of each class's members."""
-        parts = self.memberships + self._given
+        parts = self._parts
         sums = parts.T @ self.space.anchors.plain
         return parts, sums + self.prior.worth[:, None] * self.prior.plain if self.prior else sums
 
     def _cosines(self, points: Points) -> Logits:
         parts, sums = self._members
-        own = parts[points.anchor] * (points.anchor >= 0)[:, None]
+        own = points.own(parts)
         along = points.plain @ sums.T - own
         return along / (sums.square().sum(1) - own * (2 * along + own)).clamp_min(1e-3).sqrt()
+
+    def _without_own(self, points: Points, scores: Logits) -> Logits:
+        own = points.own(self.memberships)
+        return self._logits(points, scores, own, self._fitted["unlabelled"] * own)
 
     def _logits(self, points: Points, scores: Logits, own: Logits, own_weight: Logits) -> Logits:
         weight = (self._weights - own_weight).clamp_min(1e-3)
@@ -153,7 +159,7 @@ class Spreading:
             return self._of_examples[1].log()
         if self._options.shares == "even":
             return self._offsets
-        counts = self.memberships.sum(0)
+        counts = self._counts
         # The fewer classes a pool seems to hold, the more its counts are believed.
         shares = (counts + 0.1) / (counts + 0.1).sum()
         concentration = 1 + shares.xlogy(shares).sum() / math.log(max(len(counts), 2))
@@ -169,12 +175,13 @@ class Spreading:
     def _update(self, memberships: Float[Tensor, "anchor way"]) -> None:
         anchors, weights = self.space.anchors, self._fitted["unlabelled"] * memberships
         sums, sizes, incoming = self._of_examples
-        self.memberships = memberships
+        self.memberships, self._counts = memberships, memberships.sum(0)
+        self._parts = self._given + memberships
         self._sums = sums + weights.T @ anchors.smooth
         self._weights = sizes + weights.sum(0)
-        self._incoming = incoming + anchors.towards(memberships, len(memberships))
+        self._incoming = incoming + self.space.towards(memberships)
         if self.prior:
-            self._pooled = PoolRidge(self.space, memberships + self._given)
+            self._pooled = PoolRidge(self.space, self._parts)
 
 
 def _balancing(logits: Logits) -> Float[Tensor, " way"]:

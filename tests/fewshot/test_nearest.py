@@ -1,12 +1,14 @@
-"""What is worked out from the last answer equals what is worked out afresh."""
+"""The short cuts of a large pool give what is worked out afresh and in full."""
 
 import numpy as np
+import pytest
 import torch
 from torch.nn.functional import normalize
 
 from fewshot import FewShotClassifier
-from fewshot.labelling import pool
-from fewshot.labelling.pool import Nearest, Pool
+from fewshot.labelling import pool, pool_engine
+from fewshot.labelling.pool import Backlinks, Nearest, Pool
+from fewshot.labelling.repeats import Recogniser
 
 # Additions, removals, both, a repeat, another order, no change, and nothing in common.
 ROUNDS = [
@@ -45,3 +47,41 @@ def test_guesses_do_not_depend_on_earlier_answers(monkeypatch):
         )
         np.testing.assert_allclose(followed.novelty, fresh.novelty, atol=1e-5)
         np.testing.assert_allclose(followed.probability, fresh.probability, atol=1e-5)
+
+
+@pytest.mark.parametrize("shares", [[0.25] * 4, [0.97, 0.01, 0.01, 0.01]])
+def test_guesses_by_blocks_equal_those_of_all_rows_at_once(monkeypatch, shares):
+    monkeypatch.setattr(pool, "MOST_ANCHORS", 150)
+    random = np.random.default_rng(0)
+    truth = np.r_[:4, random.choice(4, 400, p=shares)]
+    items = (random.normal(size=(4, 24))[truth] + random.normal(size=(404, 24))).astype(np.float32)
+
+    def guessed():
+        classifier = FewShotClassifier().fit_pool(Pool(items), dict(enumerate(truth[:4])))
+        assert len(classifier.parts()[0]._dominant) == (shares[0] > 0.5)
+        return classifier.pool_predictions()
+
+    whole = guessed()
+    monkeypatch.setattr(pool, "_BLOCK", 64)
+    monkeypatch.setattr(pool_engine, "ROWS_AT_ONCE", 8)
+    in_blocks = guessed()
+    np.testing.assert_allclose(in_blocks.class_probabilities, whole.class_probabilities, atol=1e-5)
+    np.testing.assert_allclose(in_blocks.novelty, whole.novelty, atol=1e-5)
+    np.testing.assert_allclose(whole.probability, whole.class_probabilities.max(1), rtol=1e-14)
+
+
+def test_backlinks_are_the_transpose_of_the_links():
+    points = Pool(np.random.default_rng(0).normal(size=(60, 8)).astype(np.float32)).points
+    some, values = points.take(slice(3)), torch.arange(6.0).view(3, 2)
+    torch.testing.assert_close(Backlinks(some, 60)(values), some.around(torch.eye(60)).T @ values)
+
+
+@pytest.mark.parametrize("floor", [-np.inf, 1.5])
+def test_screening_misses_no_example(floor):
+    random = np.random.default_rng(0)
+    examples = random.normal(size=(40, 64)).clip(floor).astype(np.float32)
+    moves = np.geomspace(1e-4, 1, 400)[:, None] * np.eye(64)[random.integers(64, size=400)]
+    items = (np.tile(examples, (10, 1)) + moves).astype(np.float32)
+    recogniser = Recogniser(examples, np.arange(40))
+    assert 50 < (recogniser(items) >= 0).sum() < 350
+    assert recogniser(items).tolist() == recogniser.plainly(torch.tensor(items)).tolist()

@@ -51,6 +51,6 @@ class PlainOperations(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is torch.cdist:
             return (args[0][:, None] - args[1]).square().sum(2).sqrt()
-        if func is nn.functional.embedding_bag:
+        if func is nn.functional.embedding_bag and args[0].ndim == 2:
             return (args[1][args[0]] * kwargs["per_sample_weights"][..., None]).sum(1)
         return func(*args, **kwargs)
