@@ -122,7 +122,7 @@ def predict(
     if text is None and embedder.fitted and not is_features:
         text = embedder.fitted.text_column
     items, classes = read_items(unlabelled, split=split, text=text), classifier.classes_.tolist()
-    truth = true_labels(unlabelled, split, text, labels, classes)
+    truth = true_labels(unlabelled, items, split, text, labels, classes)
     texts = items.texts
     own = texts.table if texts else None
     if output and not (is_page or is_for_other_tool(output)):

@@ -85,11 +85,10 @@ def suggest(
     from fewshot.data.images.pixel_ranges import parse_ranges
     from fewshot.data.items import read_items
     from fewshot.devices import backbone_device
-    from fewshot.labelling.acquisition import next_rows
+    from fewshot.labelling.acquisition import next_in_search, next_suggestions
     from fewshot.labelling.classifier import FewShotClassifier
     from fewshot.labelling.exchange import write_round
     from fewshot.labelling.finding.advice import advice
-    from fewshot.labelling.finding.overlooked import overlooked
     from fewshot.labelling.finding.search import Search, sought_class
     from fewshot.labelling.pool import Pool
     from fewshot.labelling.views import suggestions_table, suggestions_view, write_sheet
@@ -99,23 +98,15 @@ def suggest(
     if find is not None:
         find = sought_class(find, with_labels(names, items.labelled.values()))
     found, vectors = embedded(embedder, items, names)
-    pool = Pool(found.features.features)
-    classifier = FewShotClassifier().fit_pool(pool, found.distinct_labelled, names=vectors)
-    predictions = classifier.pool_predictions()
-    search = Search(pool, found.distinct_labelled, find, vectors, found.inside) if find else None
+    pool, given = Pool(found.features.features), found.distinct_labelled
+    search = Search(pool, given, find, vectors, found.inside) if find else None
     if search:
-        are_checks = search.next_rows(count)
-        table = suggestions_table(found, predictions, [*are_checks]).assign(
-            guess=find,
-            probability=search.chances[[*are_checks]],
-            reason=["random check" if each else "likeliest" for each in are_checks.values()],
-        )
+        suggestions = next_in_search(search, find, count)
     else:
+        classifier = FewShotClassifier().fit_pool(pool, given, names=vectors)
         warn_of_poor_names(classifier)
-        rows = next_rows(pool, predictions, count, seed=seed)
-        table = suggestions_table(found, predictions, rows)
-        rare = overlooked(pool, predictions, count, ())
-        table.loc[[row in rare for row in rows], "reason"] = "may be rare"
+        suggestions = next_suggestions(pool, classifier.pool_predictions(), count, seed)
+    table = suggestions_table(found, suggestions)
     if found.digests:
         cached = len({*found.digests}) - found.embedded
         new = counted(found.embedded, "text" if found.texts else "photo")
@@ -126,7 +117,9 @@ def suggest(
         if output.suffix.lower() == ".json":
             if search:  # Label Studio ticks a prediction in advance, and most rows are long shots.
                 table["probability"] = table["probability"].where(table["probability"] >= 0.5)
-            write_round(output, table, found, pile, classifier.classes_)
+            write_round(
+                output, table, found, pile, sorted({*filter(None, given.values()), *vectors})
+            )
         else:
             write_sheet(output, table, found)
         tell(f"Wrote {output}: {len(table):,} to label, and {len(found.labelled):,} labelled.")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 from pyarrow import parquet
@@ -141,6 +140,8 @@ class _LazyArrays(dict[str, Any]):
 
 
 def _read_hdf5(path: Path, labelled: bool) -> Features:
+    import h5py
+
     with h5py.File(path, "r") as file:
         require_size(
             path, sum(getattr(each, "nbytes", 0) for each in file.values()), ARRAY_GIGABYTES

@@ -6,7 +6,7 @@ Herding (Bae, Oliveira and Sutherland 2025). With no labels it finds medoids.
 
 from collections.abc import Collection, Hashable, Mapping
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ _SAMPLE = 2000
 _AT_ONCE = 500
 _DOUBTFUL_BELOW = 0.9
 _NOVEL_ABOVE = 0.3
+
+
+class Suggestion(NamedTuple):
+    row: int
+    guess: Any
+    probability: float
+    reason: str
 
 
 def suggest(
@@ -142,6 +149,36 @@ def next_rows(
 ) -> list[int]:
     """The `pending` rows are about to be answered, so they cover their like as labels do."""
     rare = overlooked(pool, predictions, round(_RARE_SHARE * count), [*skipped, *pending])
+    return _after(rare, pool, predictions, count, skipped, pending, seed)
+
+
+def next_suggestions(
+    pool: Pool, predictions: Predictions, count: int, seed: int
+) -> list[Suggestion]:
+    """`next_rows`, each with its guess and why it was chosen."""
+    rare, guesses = overlooked(pool, predictions, count, ()), predictions.labels
+    rows = _after(rare[: round(_RARE_SHARE * count)], pool, predictions, count, (), (), seed)
+    reasons = {row: _reason(predictions, row) for row in rows} | dict.fromkeys(rare, "may be rare")
+    return [Suggestion(r, guesses[r], predictions.probability[r], reasons[r]) for r in rows]
+
+
+def next_in_search(search: Search, sought: Any, count: int) -> list[Suggestion]:
+    return [
+        Suggestion(row, sought, search.chances[row], "random check" if is_check else "likeliest")
+        for row, is_check in search.next_rows(count).items()
+    ]
+
+
+def _after(
+    rare: list[int],
+    pool: Pool,
+    predictions: Predictions,
+    count: int,
+    skipped: Collection[int],
+    pending: Collection[int],
+    seed: int,
+) -> list[int]:
+    """The `rare` rows, and then others up to the count."""
     pending, count = [*pending, *rare], count - len(rare)
     settled = np.union1d(np.flatnonzero(predictions.is_given), np.array(pending, np.int64))
     is_open = np.isin(np.arange(len(pool.rows)), [*settled, *skipped], invert=True)
@@ -155,8 +192,7 @@ def next_rows(
     return [*rare, *row_at[chosen].tolist(), *copies]
 
 
-def reason(predictions: Predictions, row: int) -> Literal["typical", "doubtful", "unfamiliar"]:
-    """Why a row was suggested."""
+def _reason(predictions: Predictions, row: int) -> str:
     if not len(predictions.classes) or predictions.probability[row] >= _DOUBTFUL_BELOW:
         return "typical"
     return "unfamiliar" if predictions.guesses.novelty[row] > _NOVEL_ABOVE else "doubtful"

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
-from scipy.stats import binomtest
 
 from fewshot.data.features import Indices
 from fewshot.data.spellings import NO_CLASS
@@ -93,8 +92,14 @@ class HeldOut:
         return pd.DataFrame(records)
 
 
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval. SciPy's `binomtest` would search for each end."""
+    low = special.betaincinv(count, total - count + 1, 0.025) if count else 0
+    high = special.betaincinv(count + 1, total - count, 0.975) if count < total else 1
+    return float(low), float(high)
+
+
 def _share(name: str, count: int, total: int) -> dict[str, float]:
-    """With Clopper and Pearson's 95% interval."""
-    values = [count / total, *binomtest(count, total).proportion_ci()] if total else [np.nan] * 3
+    values = [count / total, *share_interval(count, total)] if total else [np.nan] * 3
     keys = name, f"{name}_low", f"{name}_high"
     return {key: 100 * float(value) for key, value in zip(keys, values, strict=True)}

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 from rich.cells import cell_len
-from scipy import stats
 
 from fewshot.data.class_names import name_key
 from fewshot.data.data_sets import as_one_of, read_data_set
 from fewshot.data.images.lists import CSV_SUFFIXES, METADATA, guesses_in
-from fewshot.data.items import read_items
+from fewshot.data.items import Items, read_items
+from fewshot.data.spellings import require_single_labels
+from fewshot.data.texts import label_column, read_text_column
 from fewshot.labelling.evidence import pairs_text
 from fewshot.labelling.predictions import PROBABILITY_OF
+from fewshot.labelling.review import share_interval
 from gaussianize._user_io.errors import InputError, counted, some_of
 from gaussianize._user_io.printing import View
 from gaussianize.io.tables.delimited import text_rows
@@ -24,14 +26,26 @@ _WIDTH, _MOST_COLUMNS = 100, 20
 
 
 def true_labels(
-    source: Path, split: str | None, text: str | None, labels: Path | None, classes: Sequence[str]
+    source: Path,
+    bare: Items,
+    split: str | None,
+    text: str | None,
+    labels: Path | None,
+    classes: Sequence[str],
 ) -> dict[str, str]:
-    """By the items' names. Folders may mean anything, so some label must be one of the classes."""
+    """By the items' names. Folders may mean anything, so some label must be one of the classes.
+
+    `bare` is the source as it was read without its labels.
+    """
+    table = bare.texts.table if bare.texts and not (labels or split) else None
     try:
         with warnings.catch_warnings(action=None if labels else "ignore"):
             if not labels and _holds_guesses(source):
                 return {}
-            if split:
+            if table and text and source.is_file():
+                items = Items.of_texts(read_text_column(table, text, label_column(table, text)))
+                require_single_labels(source, items.labelled.values())
+            elif split:
                 items = read_items(source, labels, own_labels=not labels, split=split, text=text)
             else:
                 items = read_data_set([str(source)], text, labels).items
@@ -104,7 +118,7 @@ def score_view(table: pd.DataFrame, classes: Sequence[str], unread: int) -> View
 
 def _accuracy(is_right: pd.Series) -> str:
     right, count = int(is_right.sum()), len(is_right)
-    low, high = stats.binomtest(right, count).proportion_ci(method="wilson")
+    low, high = share_interval(right, count)
     return f"{right / count:.1%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})"
 
 

@@ -1,6 +1,7 @@
 """What `fewshot suggest`, `fewshot fit` and `fewshot predict` print and write."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,8 +10,7 @@ from fewshot.backbones.embedding import Pile
 from fewshot.data.images import Images
 from fewshot.data.spellings import NO_CLASS
 from fewshot.data.texts import Texts, shortened
-from fewshot.labelling.acquisition import reason
-from fewshot.labelling.contact_sheet import contact_sheet
+from fewshot.labelling.acquisition import Suggestion
 from fewshot.labelling.predictions import Predictions
 from fewshot.labelling.review import HeldOut
 from gaussianize._user_io.errors import counted, some_of
@@ -18,13 +18,10 @@ from gaussianize._user_io.files import write_text
 from gaussianize._user_io.printing import View, cell_text, csv_text
 
 
-def suggestions_table(pile: Pile, predictions: Predictions, rows: list[int]) -> pd.DataFrame:
+def suggestions_table(pile: Pile, suggestions: Sequence[Suggestion]) -> pd.DataFrame:
     """`label` is blank, for the user to fill. It is no guess, which would pass for an answer."""
-    names, guesses = pile.items, predictions.labels
-    records = [
-        (names[row], None, guesses[row], predictions.probability[row], reason(predictions, row))
-        for row in rows
-    ]
+    names, rows = pile.items, [each.row for each in suggestions]
+    records = [(names[row], None, *rest) for row, *rest in suggestions]
     table = pd.DataFrame(records, columns=["item", "label", "guess", "probability", "reason"])
     if pile.texts:
         table.insert(1, _text_heading(pile.texts), [pile.texts.texts[row] for row in rows])
@@ -143,6 +140,9 @@ def labels_view(table: pd.DataFrame) -> View:
 def write_labels(
     path: Path, table: pd.DataFrame, images: Images | None, coverage: float, seal: str
 ) -> None:
-    is_csv = path.suffix.lower() == ".csv"
-    text = csv_text(table) + "\n" if is_csv else contact_sheet(table, images, coverage)
-    write_text(path, text, seal=seal)
+    if path.suffix.lower() == ".csv":
+        write_text(path, csv_text(table) + "\n", seal=seal)
+        return
+    from fewshot.labelling.contact_sheet import contact_sheet
+
+    write_text(path, contact_sheet(table, images, coverage), seal=seal)

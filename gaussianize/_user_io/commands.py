@@ -1,7 +1,9 @@
 """What both commands share: lists, output, progress, warnings and the exit status."""
 
+import atexit
 import csv
 import errno
+import gc
 import io
 import signal
 import sys
@@ -29,6 +31,7 @@ Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 5.0
+_YOUNGER_PER_FULL_COLLECTION = 200
 _BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _kept: ContextVar[list[str]] = ContextVar("kept warnings")
 
@@ -108,6 +111,7 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     with ExitStack() as stack:
         stack.enter_context(_checked_output())
+        stack.enter_context(_few_full_collections())
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *origin, **more: _show_warning(
             _worded(message, app, arguments)
@@ -133,6 +137,22 @@ def run(app: App, arguments: Sequence[str] | None) -> int:
             tell(f"error: {place}{error.strerror or error}.{advice}")
             return 2
     return status if isinstance(status, int) else 0
+
+
+@contextmanager
+def _few_full_collections() -> Iterator[None]:
+    """A search of every object for garbage takes 0.1 s once the libraries are loaded.
+
+    Python would make several while they load, and more as it exits, to find nothing of use.
+    """
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, _YOUNGER_PER_FULL_COLLECTION)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 class _StandardOutput(io.FileIO):

@@ -81,6 +81,8 @@ def cell_text(value: Any, spec: str = "") -> str:
 
 def printable(text: str) -> str:
     """Escape line breaks and terminal control codes."""
+    if text.isprintable():
+        return text
     return "".join(
         repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cs") else sign for sign in text
     )
