@@ -22,6 +22,8 @@ from gaussianize.stats.samples import Floats, Sample, present
 _MOST_CATEGORIES, _MOST_NUMBERED = 1000, 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Programs write NA or null for a gap, but "None" among words is an answer, as for a garage.
+_NO_CATEGORY = MISSING - {"none"}
 _DATE = re.compile(
     r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}\.\d\d\.\d\d)([ T].*)?"
     rf"|\d{{4}}[- ]?[qwm]\d\d?|q\d[- ]\d{{4}}|(\d\d?[- ])?{_MONTH}[- ,.]+(\d\d?,? )?\d{{2,4}}",
@@ -96,7 +98,7 @@ def category_counts(column: pd.Series) -> Counter[str]:
         text = shortest(value) if isinstance(value, float) else str(value).strip()
         if _NUMBER.fullmatch(text) and len(text) < 16:
             text = shortest(float(text.replace(",", ".")))
-        if count and text.lower() not in MISSING:
+        if count and text.lower() not in _NO_CATEGORY:
             counts[text.upper() if text.lower() in ("true", "false") else text] += count
     return counts
 

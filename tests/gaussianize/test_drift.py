@@ -101,6 +101,21 @@ def test_too_few_rows_are_not_passed_as_sound(gaussianize):
     assert gaussianize("check", "new.csv", "--using", "fit.json").refused("only 3 values")
 
 
+def test_none_among_words_is_a_category(gaussianize):
+    old = month(0).assign(veneer=lambda own: np.resize(["None", "Brick", "Stone"], len(own)))
+    old.to_csv("old.csv", index=False)
+    gaussianize("apply", "old.csv", "-o", "z.csv", "--save", "fit.json")
+    for before, now, said in [
+        ("Brick", "None", "% to 0%"),
+        (["Brick", "Stone"], "None", "to 100%"),
+        ("None", "", "missing values went from 0% to 33"),
+    ]:
+        old.replace(before, now).to_csv("new.csv", index=False)
+        out = gaussianize("check", "new.csv", "--using", "fit.json").out
+        assert said in out
+        assert ("gaps" in out) == (not now)
+
+
 def orders(seed, size=1000):
     random = np.random.default_rng(seed)
     return pd.DataFrame(

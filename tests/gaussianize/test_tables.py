@@ -139,6 +139,13 @@ def test_what_cannot_be_read_is_refused(numbers_in, content, message):
         numbers_in(content)
 
 
+@pytest.mark.parametrize("lines", [True, False])
+def test_json_is_refused_with_a_way_to_convert_it(numbers_in, lines):
+    content = pd.DataFrame({"x": [1, 2], "y": ["a, b", "c"]}).to_json(orient="records", lines=lines)
+    with pytest.raises(InputError, match=r"FILE, lines=True\)" if lines else r"JSON, .*\(FILE\)"):
+        numbers_in(content)
+
+
 def test_every_digit_is_read(numbers_in):
     values = np.random.default_rng(0).lognormal(0, 30, 500).tolist()
     assert numbers_in("x\n" + "\n".join(map(repr, values))) == {"x": values}

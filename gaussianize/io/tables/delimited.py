@@ -40,6 +40,7 @@ class Delimited(Source):
         encoding = options.encoding or _encoding(name, path)
         with _opened(name, path, encoding) as text:
             start = text.read(SAMPLE_CHARACTERS).removeprefix("\ufeff")
+        _refuse_json(name, start)
         # Excel's own hint.
         self._hint = re.match(r"sep=(.)[\r\n]", start)
         given = self._hint[1] if self._hint and not options.separator else options.separator
@@ -153,12 +154,21 @@ def text_lines(path: Path) -> list[str]:
 
 def text_rows(path: Path) -> Iterator[list[str]]:
     """The rows of a table of words, whose separator is the one that splits the most lines."""
-    text = _whole_text(path)
+    _refuse_json(str(path), text := _whole_text(path))
     lines = re.sub(r'"[^"]*"', "", text[:SAMPLE_CHARACTERS]).splitlines()
     # Words hold commas more often than the other signs, so a comma loses a tie.
     separator = max(reversed(SEPARATORS), key=lambda sign: sum(sign in line for line in lines))
     dialect = Dialect.of(text[:SAMPLE_CHARACTERS], "", separator)
     return _rows(str(path), io.StringIO(text, newline=""), dialect)
+
+
+def _refuse_json(source: str, start: str) -> None:
+    if found := re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', start):
+        lines = ", lines=True" if not found[1] and re.search(r"\}\s*\n\{", start) else ""
+        raise InputError(
+            f"{source} holds {'JSON Lines' if lines else 'JSON'}, which is not read as a table.",
+            f"Save it as CSV or Parquet, as pandas.read_json(FILE{lines}).to_parquet(NEW) does.",
+        )
 
 
 def _whole_text(path: Path) -> str:

@@ -274,7 +274,10 @@ class Table:
             columns[name] = cells
             if name in numeric and not self._column(name).has_leading_zeros:
                 with suppress(InputError):
-                    columns[name] = self._read(name)
+                    values = self._read(name)
+                    # With no number among them, cells such as "None" may be a category.
+                    if len(values) or not pd.api.types.is_string_dtype(cells):
+                        columns[name] = values
         return pd.DataFrame(columns, index=self.cells.index, copy=False)
 
     def select(
