@@ -14,7 +14,15 @@ from charset_normalizer import from_bytes
 
 from fewshot.data.images.folders import files_under
 from fewshot.data.images.listing import NoLabelsError, split_named_in
-from fewshot.data.images.lists import FEW_NUMBERS, IMAGE_NAME, TEXT_MARK
+from fewshot.data.images.lists import (
+    FEW_NUMBERS,
+    GIVEN,
+    GUESSED,
+    IMAGE_NAME,
+    TEXT_MARK,
+    only_guesses,
+    warn_of_guesses,
+)
 from fewshot.data.spellings import NO_CLASS, as_it_looks, warn_of_merged
 from gaussianize._user_io.errors import InputError, Remedy, counted, some_of, warn
 from gaussianize.io.tables import compression
@@ -167,12 +175,17 @@ def read_text_column(table: Table, column: str, labels: str | None = None) -> Te
         (labels,) = table.resolve([labels])
         typed = [TEXT_MARK.sub("", cell) for cell in as_text(table.labels(labels)).to_pylist()]
         warn_of_merged(table.source, filter(str.strip, typed))
-        # This is how the labelling page exports "none of these".
-        sources = _cells(table, "source") if "source" in table.cells else given
+        # An export says where each label is from. Both names have a prefix if they were taken.
+        beside = labels.removesuffix("label") + "source"
+        is_export = labels.endswith("label") and beside in table.cells
+        sources = _cells(table, beside) if is_export else given
         given = [
-            as_it_looks(label) or (NO_CLASS if source == "given" else "")
+            "" if source == GUESSED else as_it_looks(label) or (NO_CLASS if source == GIVEN else "")
             for label, source in zip(typed, sources, strict=True)
         ]
+        if GUESSED in sources and not any(given):
+            raise only_guesses(table.source)
+        warn_of_guesses(table.source, sources.count(GUESSED))
     rows = [*map(str, table.cells.index)]
     return _without_blanks(Texts(table.source, rows, texts, given, table, column), "row")
 
@@ -242,6 +255,8 @@ def refuse_file_of_text(path: Path) -> None:
             # Parquet may hold photos beside their captions.
             if own.is_file() and own.suffix != ".parquet" and split_named_in(Path(own.name)):
                 refuse_file_of_text(own)
+    if path.is_file() and path.suffix.lower() in (".jsonl", ".ndjson"):
+        read_table(path)  # It says how to convert the file.
     if not (path.is_file() and path.suffix.lower() in TABLE_SUFFIXES):
         return
     try:

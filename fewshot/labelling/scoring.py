@@ -73,7 +73,7 @@ def _holds_guesses(source: Path) -> bool:
     if source.is_dir():
         return any(map(guesses_in, [*source.glob(METADATA), *source.glob(f"*/{METADATA}")]))
     header = {*next(iter(text_rows(source)), [])} if source.suffix.lower() in CSV_SUFFIXES else ()
-    return "label" in header and ("candidates" in header or guesses_in(source) > 0)
+    return "label" in header and ("candidates" in header or bool(guesses_in(source)))
 
 
 def with_extra_columns(view: View, table: pd.DataFrame) -> View:

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
 from fewshot import FewShotClassifier
+from fewshot.labelling.review import share_interval
 from tests.fewshot.synthetic import clusters
 
 
@@ -26,3 +27,8 @@ def test_recall_and_precision_are_those_of_the_held_out_guesses():
         columns = table[[name, f"{name}_low", f"{name}_high"]]
         assert columns[:3].to_numpy() == pytest.approx(expected)
         assert columns.loc[3].isna().all()
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 1), (1, 1), (3, 7), (0, 50), (50, 50), (91, 250)])
+def test_every_share_has_scipys_exact_interval(count, total):
+    assert share_interval(count, total) == pytest.approx(binomtest(count, total).proportion_ci())

@@ -47,6 +47,11 @@ def save_tasks(*tasks, key="image"):
     return "tasks.json"
 
 
+def check_guesses(path):
+    """As a person who agrees with every one."""
+    Path(path).write_bytes(Path(path).read_bytes().replace(b",guessed", b",given"))
+
+
 def accept_predictions(path):
     tasks = json.loads(Path(path).read_bytes())
     for task in tasks:
@@ -130,22 +135,50 @@ def test_texts_and_rows_of_features_go_out_and_come_back(fewshot):
         for output in f"{source[0]}.json", f"{source[0]}/metadata.csv":
             assert fewshot("predict", f"{source[0]}.model", source, "-o", output).status == 0
         accept_predictions(f"{source[0]}.json")
+        check_guesses(output)
         for back in "back.json", output:
             assert read_items(source, Path(back), text=text).labelled == table["label"].to_dict()
     assert read_items("back.json", own_labels=True, text="text").texts.texts == [*table["message"]]
 
 
-@pytest.mark.filterwarnings("ignore:.*as guessed")
 def test_metadata_lists_photos_in_place_or_brings_copies(fewshot, model):
     for folder in "pile", "set":
         assert fewshot("predict", "m.model", "pile", "-o", f"{folder}/metadata.csv").status == 0
         table = pd.read_csv(f"{folder}/metadata.csv")
         assert dict(zip("pile/" + table["file_name"], table["label"], strict=True)) == TRUTH
-        assert labels_in(folder) == {name.replace("pile", folder): TRUTH[name] for name in TRUTH}
-        assert labels_in("pile", f"{folder}/metadata.csv") == TRUTH
     Path("set/x.png").write_bytes(b"mine")
     assert fewshot("predict", "m.model", "pile", "-o", "set/metadata.csv").refused("exists")
     assert fewshot("predict", "m.model", "pile", "-o", "pile/in/metadata.csv").refused("inside")
+    for folder in "pile", "set":
+        check_guesses(f"{folder}/metadata.csv")
+        assert labels_in(folder) == {name.replace("pile", folder): TRUTH[name] for name in TRUTH}
+        assert labels_in("pile", f"{folder}/metadata.csv") == TRUTH
+
+
+def test_guesses_are_never_learnt_from(fewshot, model):
+    fewshot("predict", "m.model", "pile", "-o", "set/metadata.csv")
+    assert fewshot("fit", "set", "-o", "again.model").refused("only guesses")
+    table = pd.read_csv("set/metadata.csv")
+    checked = table.drop_duplicates("label").index
+    table.loc[checked, "source"] = "given"
+    table.to_csv("set/metadata.csv", index=False)
+    given = {f"set/{table['file_name'][row]}": table["label"][row] for row in checked}
+    for arguments in [["set"], ["set", "set/metadata.csv"], ["set/metadata.csv"]]:
+        with pytest.warns(DataWarning) as said:
+            found = labels_in(*arguments)
+        assert found == given
+        assert f"left out {len(table) - len(given)} labels marked as" in str(said[0].message)
+
+
+@pytest.mark.parametrize("prefix", ["", "predicted_"])
+def test_guesses_in_a_table_of_text_are_no_labels_but_its_other_columns_are(tmp_path, prefix):
+    ours = pd.DataFrame({"label": ["a", "b", ""], "source": ["given", "guessed", "given"]})
+    table = ours.add_prefix(prefix).assign(text=["x", "y", "z"], team=["c", "d", ""])
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    with pytest.warns(DataWarning, match="left out 1 label marked as guessed"):
+        found = read_items(path, Path(f"{prefix}label"), text="text").labelled
+    assert found == {0: "a", 2: "None of these"}
+    assert read_items(path, Path("team"), text="text").labelled == {0: "c", 1: "d"}
 
 
 def test_each_split_may_have_its_list_and_captions_leave_the_folders_their_say(fewshot):

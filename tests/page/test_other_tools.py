@@ -7,6 +7,7 @@ import pytest
 
 from fewshot.data.items import read_items
 from fewshot.data.spellings import NO_CLASS
+from gaussianize import DataWarning
 from tests.page.conftest import KINDS, kind_of
 
 
@@ -29,4 +30,5 @@ def test_answers_and_guesses_stay_apart_and_come_back(serve, pile):
     assert all((out / "dataset" / name).is_file() for name in table["file_name"])
     guessed = table[table["source"] == "guessed"].dropna()
     assert [*guessed["label"]] == [*map(kind_of, guessed["file_name"])]
-    assert given.items() <= labels_in("dataset/metadata.csv").items()
+    with pytest.warns(DataWarning, match="marked as guessed"):
+        assert labels_in("dataset/metadata.csv") == given

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError
-from fewshot.data.images.lists import METADATA, guesses_in, read_metadata
+from fewshot.data.images.lists import METADATA, guesses_in, only_guesses, read_metadata
 from gaussianize._user_io.errors import counted, warn
 
 # Anything else is tried as an image, so that an unknown format is reported rather than lost.
@@ -62,13 +62,18 @@ def folder_layout(root: Path, files: list[Path]) -> Layout:
 
 def _described_layout(root: Path, files: list[Path]) -> Layout:
     """As in Hugging Face's `imagefolder`, a list's labels overrule the folders' names."""
+    lists = [path for path in files if path.name.lower() == METADATA]
+    guessed = {label for path in lists for label in guesses_in(path)}
+    folders = {path.parent for path in files if may_be_image(path)} if guessed else set()
+    if root not in folders and any(folder.name in guessed for folder in folders):
+        return {}  # Class folders are a person's work.
     items: list[Item] = []
-    guesses = 0
-    for path in (path for path in files if path.name.lower() == METADATA):
+    for path in lists:
         with suppress(NoLabelsError):  # A test split often has none.
-            if own := read_metadata(path):
-                items, guesses = items + own, guesses + guesses_in(path)
+            items += read_metadata(path) or []
     if not items:
+        if guessed:
+            raise only_guesses(lists[0])
         return {}
     by_top: dict[str, list[Item]] = {}
     for item in items:
@@ -76,10 +81,8 @@ def _described_layout(root: Path, files: list[Path]) -> Layout:
         by_top.setdefault(top if below else "", []).append(item)
     classes = {item.label for item in items}
     has_class_folders = "" not in by_top and any(path.parent.name in classes for path in files)
-    if guesses and has_class_folders:
-        return {}  # Those are a person's work.
-    if guesses:
-        warn(f"{root}: {METADATA} marks {counted(guesses, 'label')} as guessed. They count too.")
+    if guessed and has_class_folders:
+        return {}
     differing = [item for item in items if item.label not in Path(item.name).parts]
     if differing and has_class_folders:
         warn(

@@ -19,6 +19,9 @@ from gaussianize.io.tables.delimited import text_rows
 CSV_SUFFIXES = (".csv", ".tsv")
 METADATA = "metadata.csv"
 """Hugging Face's list, in the folder of the images."""
+GIVEN, GUESSED = "given", "guessed"
+"""In the column `source` of an export. A blank label that was given is "none of these"."""
+_ACCEPTING = f"Where you have checked one, set its source to {GIVEN}."
 IMAGE_NAME = re.compile(
     r".+\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[gp]m|avif|jp2|hei[cf]|hif)", re.I
 )
@@ -80,12 +83,26 @@ def read_metadata(path: Path) -> list[Item] | None:
     return [Item(str(file), label, file) for file, label in labels.items()]
 
 
-def guesses_in(path: Path) -> int:
-    """How many rows of a `metadata.csv` say that their label is a guess."""
+def guesses_in(path: Path) -> list[str]:
+    """The label of each row of a `metadata.csv` that says it is a guess."""
     with warnings.catch_warnings(action="ignore"):
-        rows = [*_rows(path)]
+        try:
+            rows = [*_rows(path)]
+        except InputError:
+            return []
     header = next((row for row in rows if "source" in row), [])
-    return sum(dict(zip(header, row, strict=False)).get("source") == "guessed" for row in rows)
+    records = (dict(zip(header, row, strict=False)) for row in rows)
+    return [own.get("label", "") for own in records if own.get("source") == GUESSED]
+
+
+def only_guesses(source: object) -> NoLabelsError:
+    return NoLabelsError(f"{source} has only guesses, which are not labels.", _ACCEPTING)
+
+
+def warn_of_guesses(source: object, count: int) -> None:
+    """A model that learnt from guesses would be judged by how well it agrees with them."""
+    if count:
+        warn(f"{source}: left out {counted(count, 'label')} marked as guessed.", _ACCEPTING)
 
 
 def read_csv_list(path: Path, labelled: bool = True, pile: Path | None = None) -> Images:
@@ -115,22 +132,27 @@ def listed_labels(
     body = {n: row for n, row in enumerate(rows[first:], first + 1) if any(row) and row != header}
     label_at = _label_column(path, header, [*body.values()], name_at) if labelled else name_at
     width = max(len(header), len(rows[first]), label_at + 1)
-    listed, bare = [], []
+    listed, bare, guesses = [], [], 0
     for number, row in body.items():
         name, label = (row[at] if at < len(row) else "" for at in (name_at, label_at))
         if not name:
             raise InputError(f"{path}: row {number} lacks its file name.", "Mend it.")
         if any(row[width:]):
             raise InputError(f"{path}: row {number} has extra fields.", "Put its label in quotes.")
-        # This is how the labelling page exports that answer.
-        if not label and dict(zip(header, row, strict=False)).get("source") == "given":
-            label = NO_CLASS
-        if label:
+        source = dict(zip(header, row, strict=False)).get("source") if labelled else None
+        if source == GUESSED:
+            guesses += 1
+        elif label := label or (NO_CLASS if source == GIVEN else ""):
             listed.append((name, label if labelled else ""))
         else:
             bare.append(number)
+    warn_of_guesses(path, guesses)
     if not listed:
-        raise NoLabelsError(f"{path} has no labelled {noun}.", advice)
+        raise (
+            only_guesses(path)
+            if guesses
+            else NoLabelsError(f"{path} has no labelled {noun}.", advice)
+        )
     if bare:
         warn(
             f"{path}: left out {len(bare):,} of {counted(len(body), 'row')} for having no label, "
