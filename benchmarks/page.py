@@ -85,9 +85,9 @@ def teach(job, truth, labels, batch):
         job.label({photos.digests[r]: truth[photos.pile_rows[r]] for r in rows})
 
 
-def long_tailed(count):
+def long_tailed(count, power=1):
     random = np.random.default_rng(0)
-    shares = 1 / np.arange(1, CLASSES + 1)
+    shares = 1 / np.arange(1, CLASSES + 1) ** power
     truth = random.choice(CLASSES, count, p=shares / shares.sum())
     centres = random.normal(size=(CLASSES, DIMENSIONS))
     features = centres[truth] + 2 * random.normal(size=(count, DIMENSIONS))

@@ -129,7 +129,16 @@ def first_screen(given, scratch):
 
 def guesses(given, scratch):
     """In the server alone. `benchmarks.page` times the same from a browser."""
-    features, truth = long_tailed(given.guessed)
+    names = "Guesses follow, seconds", "Processor", "Processor, `LogisticRegression`"
+    header("Photos", "Largest class", *names)
+    for power in (1, 2.5):
+        features, truth = long_tailed(given.guessed, power)
+        largest, times = max(Counter(truth).values()) / len(truth), follow(features, truth, given)
+        row(f"{given.guessed:,}", f"{largest:.0%}", *(f"{t:.2f}" for t in np.median(times, 0)))
+
+
+def follow(features, truth, given):
+    """For each of a few labels, the three times that `guesses` reports."""
     with job_of(features) as job:
         teach(job, truth, min(LABELS, given.guessed // 2), min(100, given.guessed // 2))
         first, times = screen(job.latest(), Wanted(view="suggested")), []
@@ -142,8 +151,7 @@ def guesses(given, scratch):
             screen(job.latest(), Wanted(view="suggested", keep=keep, ahead=ahead))
             own = [time.perf_counter(), time.process_time()] - start
             times.append([*own, refit(features, truth) / 1e3])
-    header("Photos", "Guesses follow, seconds", "Processor", "Processor, `LogisticRegression`")
-    row(f"{given.guessed:,}", *(f"{each:.2f}" for each in np.median(times, 0)))
+    return times
 
 
 def am(given, scratch):

@@ -450,5 +450,5 @@ def test_waiting(run, checkpoint):
     cached, first_screen, guesses, am = run(f"waiting --images photos {backbones} {sizes}").tables
     assert sum(name.endswith(("photos", "texts")) for name in cached.index) == 6
     assert first_screen["Photos then"].to_dict() == {"20": 20}
-    assert list(guesses.index) == ["400"]
+    assert list(guesses.index) == ["400", "400"]
     assert 30 < am["Accuracy"]["1"].max() < am["Accuracy"]["5"].min()

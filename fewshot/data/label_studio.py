@@ -1,14 +1,12 @@
 """Reading Label Studio's JSON: a list of tasks, each with its `data` and its `annotations`."""
 
-import json
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from gaussianize._user_io.errors import InputError, counted, some_of, warn
 from gaussianize.io.tables.numbers import MissingValues
@@ -16,25 +14,11 @@ from gaussianize.io.tables.options import ReadOptions
 from gaussianize.io.tables.source import InMemory
 from gaussianize.io.tables.table import Table
 
+if TYPE_CHECKING:
+    from fewshot.data.label_studio_schema import StoredTask
+
 LOCAL_FILES = "/data/local-files/"
 _UPLOAD = re.compile(r"/?(?:data/)?upload/\d+/(?:[0-9a-f]{8}-)?(?P<name>[^/]+)")
-
-
-class _Result(BaseModel):
-    from_name: str = ""
-    value: dict[str, Any] = {}
-
-
-class _Annotation(BaseModel):
-    result: list[_Result] | None = None
-    was_cancelled: bool = False
-    ground_truth: bool = False
-
-
-class _Task(BaseModel):
-    data: dict[str, Any]
-    annotations: list[_Annotation] | None = None
-    predictions: Any = None
 
 
 class Task(NamedTuple):
@@ -52,17 +36,9 @@ def holds_tasks(path: Path) -> bool:
 
 
 def read_tasks(path: Path) -> list[Task]:
-    try:
-        tasks = TypeAdapter(list[_Task]).validate_python(json.loads(path.read_bytes()))
-    except (ValueError, RecursionError) as error:
-        cause = str(error)
-        if isinstance(error, ValidationError):
-            first = error.errors()[0]
-            cause = f"{first['msg']} at {'.'.join(map(str, first['loc']))}"
-        raise InputError(
-            f"{path} is not a list of Label Studio's tasks ({cause}).",
-            "Export it as JSON, and not as JSON-MIN.",
-        ) from None
+    from fewshot.data.label_studio_schema import stored_tasks  # It brings pydantic.
+
+    tasks = stored_tasks(path)
     question = _question(path, tasks)
     votes = [_votes(path, number, task, question) for number, task in enumerate(tasks, 1)]
     if not any(votes) and any(task.predictions for task in tasks):
@@ -111,7 +87,7 @@ def as_uploaded(name: str) -> str:
     return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
 
 
-def _question(path: Path, tasks: list[_Task]) -> str | None:
+def _question(path: Path, tasks: list["StoredTask"]) -> str | None:
     """The name of the Choices tag that gives the class."""
     results = [r for t in tasks for each in t.annotations or () for r in each.result or ()]
     names = sorted({each.from_name for each in results if "choices" in each.value})
@@ -130,7 +106,9 @@ def _question(path: Path, tasks: list[_Task]) -> str | None:
     return names[0] if names else None
 
 
-def _votes(path: Path, number: int, task: _Task, question: str | None) -> list[tuple[str, int]]:
+def _votes(
+    path: Path, number: int, task: "StoredTask", question: str | None
+) -> list[tuple[str, int]]:
     """The commonest first. An annotation that is marked as the ground truth overrules the rest."""
     made = [each for each in task.annotations or () if not each.was_cancelled]
     votes: Counter[str] = Counter()

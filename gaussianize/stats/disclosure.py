@@ -198,7 +198,7 @@ def dwarfing_rows(ordered: Floats, curve: Callable[[Floats], Floats] = np.asarra
     if not (count := max((n for n, (far, near) in pairs if far / _DWARFS > near), default=0)):
         return rows[:0]
     rows = rows[order[:count]]
-    return rows[~is_shared(ordered, ordered[rows])]
+    return np.asarray(rows[~is_shared(ordered, ordered[rows])])
 
 
 @lru_cache(maxsize=16)

@@ -17,7 +17,7 @@ from fewshot.labelling.review import Suspect
 _SUGGESTED, _BROWSED = 12, 24
 _MOST_GROUPS = 12
 _SURE_FROM = 0.9
-# From here on new guesses take about a second, so the page goes on to a screen chosen earlier.
+# From here on new guesses take a noticeable time, so the page goes on to a screen chosen earlier.
 _LARGE_PILE = 10_000
 Json = dict[str, Any]
 

@@ -132,5 +132,6 @@ def _plausibility(rows: list[list[str]]) -> tuple[int, bool, int]:
     width = max(widths, key=widths.__getitem__, default=0)
     header = find_header(rows)
     headed = header is not None and len(rows[header]) >= width
-    digits = sum(sum(map(str.isdigit, cell)) for row in rows for cell in row if is_number(cell))
+    cells = Counter(cell for row in rows for cell in row).items()
+    digits = sum(count * sum(map(str.isdigit, cell)) for cell, count in cells if is_number(cell))
     return digits, headed, width

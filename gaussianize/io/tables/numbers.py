@@ -204,7 +204,7 @@ class Cells:
     def has_leading_zeros(self) -> bool:
         return not self._with_leading_zeros.empty
 
-    @property
+    @cached_property
     def _with_leading_zeros(self) -> pd.Series:
         if self.plain and (self.plain[1].to_numpy()[:_GLANCE] % 1).any():
             return _NOTHING
