@@ -176,9 +176,9 @@ def read_text_column(table: Table, column: str, labels: str | None = None) -> Te
         typed = [TEXT_MARK.sub("", cell) for cell in as_text(table.labels(labels)).to_pylist()]
         warn_of_merged(table.source, filter(str.strip, typed))
         # An export says where each label is from. Both names have a prefix if they were taken.
-        beside = labels.removesuffix("label") + "source"
-        is_export = labels.endswith("label") and beside in table.cells
-        sources = _cells(table, beside) if is_export else given
+        prefix = labels.lower().removesuffix("label")
+        beside = table.matches(f"{prefix}source") if prefix != labels.lower() else []
+        sources = [cell.strip().lower() for cell in _cells(table, beside[0])] if beside else given
         given = [
             "" if source == GUESSED else as_it_looks(label) or (NO_CLASS if source == GIVEN else "")
             for label, source in zip(typed, sources, strict=True)

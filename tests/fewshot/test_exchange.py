@@ -161,7 +161,7 @@ def test_guesses_are_never_learnt_from(fewshot, model):
     table = pd.read_csv("set/metadata.csv")
     checked = table.drop_duplicates("label").index
     table.loc[checked, "source"] = "given"
-    table.to_csv("set/metadata.csv", index=False)
+    table.rename(columns=str.title).to_csv("set/metadata.csv", index=False)
     given = {f"set/{table['file_name'][row]}": table["label"][row] for row in checked}
     for arguments in [["set"], ["set", "set/metadata.csv"], ["set/metadata.csv"]]:
         with pytest.warns(DataWarning) as said:
@@ -174,7 +174,7 @@ def test_guesses_are_never_learnt_from(fewshot, model):
 def test_guesses_in_a_table_of_text_are_no_labels_but_its_other_columns_are(tmp_path, prefix):
     ours = pd.DataFrame({"label": ["a", "b", ""], "source": ["given", "guessed", "given"]})
     table = ours.add_prefix(prefix).assign(text=["x", "y", "z"], team=["c", "d", ""])
-    table.to_csv(path := tmp_path / "t.csv", index=False)
+    table.rename(columns=str.title).to_csv(path := tmp_path / "t.csv", index=False)
     with pytest.warns(DataWarning, match="left out 1 label marked as guessed"):
         found = read_items(path, Path(f"{prefix}label"), text="text").labelled
     assert found == {0: "a", 2: "None of these"}

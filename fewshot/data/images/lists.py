@@ -90,9 +90,16 @@ def guesses_in(path: Path) -> list[str]:
             rows = [*_rows(path)]
         except InputError:
             return []
-    header = next((row for row in rows if "source" in row), [])
-    records = (dict(zip(header, row, strict=False)) for row in rows)
-    return [own.get("label", "") for own in records if own.get("source") == GUESSED]
+    header = next((row for row in rows if "source" in map(str.lower, row)), [])
+    return [_cell(header, row, "label") for row in rows if _source(header, row) == GUESSED]
+
+
+def _cell(header: list[str], row: list[str], name: str) -> str:
+    return dict(zip(map(str.lower, header), row, strict=False)).get(name, "")
+
+
+def _source(header: list[str], row: list[str]) -> str:
+    return _cell(header, row, "source").lower()
 
 
 def only_guesses(source: object) -> NoLabelsError:
@@ -139,7 +146,7 @@ def listed_labels(
             raise InputError(f"{path}: row {number} lacks its file name.", "Mend it.")
         if any(row[width:]):
             raise InputError(f"{path}: row {number} has extra fields.", "Put its label in quotes.")
-        source = dict(zip(header, row, strict=False)).get("source") if labelled else None
+        source = _source(header, row) if labelled else ""
         if source == GUESSED:
             guesses += 1
         elif label := label or (NO_CLASS if source == GIVEN else ""):
