@@ -145,6 +145,14 @@ def test_two_processes_train_under_torchrun():
     assert losses[2] < losses[1]
 
 
+def test_a_process_without_a_gpu_of_its_own_is_refused_not_moved_to_the_cpu(train, monkeypatch):
+    for name, value in {"TORCHELASTIC_RUN_ID": "1", "LOCAL_WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert train("-o", "run").refused("2 processes", "--nproc-per-node 1")
+
+
 def test_tim_smooths_labels_as_its_authors_do():
     recipe = Tim(build_network("conv4"), 16, classes=4, epochs=90)
     images, labels = torch.randn(6, 3, 16, 16), torch.tensor([0, 1, 2, 3, 0, 1])
