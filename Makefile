@@ -4,6 +4,8 @@ INSTALLED := .venv/installed
 # Running needs no development tools, but does not install a second time where they are wanted too.
 DEVELOPING := $(wildcard $(INSTALLED))$(filter test slow-check docs lint firefox-check gpu-check dist-check $(INSTALLED),$(MAKECMDGOALS))
 RUNNABLE := $(if $(DEVELOPING),$(INSTALLED),.venv/runnable)
+# USING names a Python that has the packages already, for a machine with no network.
+READY_PYTHON := $(or $(USING),$(BIN)/python)
 
 .PHONY: run test slow-check docs lint reports replicate firefox-check gpu-check dist-check lowest-check
 
@@ -39,9 +41,9 @@ firefox-check: $(INSTALLED)
 	FIREFOX="$(FIREFOX)" PYTHONPATH=.venv/for-firefox OMP_NUM_THREADS=1 \
 		$(BIN)/python -m pytest --numprocesses 2 $(FIREFOX_TESTS)
 
-# USING names a Python that has the packages already, for a machine with no network.
 gpu-check: $(if $(USING),,$(INSTALLED))
-	$(or $(USING),$(BIN)/python) -m benchmarks.gpu
+	$(READY_PYTHON) -m benchmarks.gpu
+	$(READY_PYTHON) -m pytest tests/fewshot/test_cuda.py
 
 dist-check: $(INSTALLED)
 	.ci/dist-check

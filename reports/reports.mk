@@ -97,9 +97,8 @@ out/omniglot/best.safetensors: | $(RUNNABLE)
 	$(BIN)/fewshot train '$(DATA)/omniglot/base-*' --val '$(DATA)/omniglot/val-*' --arch conv4 \
 		--size 28 --augment light --epochs 3 --batch-size 64 -o $(@D)
 
-# USING names a Python that has the packages already, for a machine with no network.
 # Status 75 is a stop at the time limit, which is no error.
 replicate: $(if $(DATA),$(if $(USING),,$(RUNNABLE)))
 	$(if $(DATA),,$(error Name the images: make replicate DATA=FOLDER))
-	@$(or $(USING),$(BIN)/python) -m reports.replicate '$(DATA)' \
+	@$(READY_PYTHON) -m reports.replicate '$(DATA)' \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(OPTIONS) || [ $$? = 75 ]
