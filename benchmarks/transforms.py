@@ -1,6 +1,6 @@
 """Fitting time beside scikit-learn's PowerTransformer, and how it grows with the rows.
 
-python -m benchmarks.transforms [tall] [wide] [start] [--tall 12000x640 1000000x10] [--wide 200x200]
+python -m benchmarks.transforms [tall] [wide] [start] [--tall 200x640 12000x640] [--wide 200x200]
 
 Without arguments it runs all three parts.
 """
@@ -27,6 +27,7 @@ from benchmarks.measuring import (
 )
 from gaussianize import BoxCox, DataWarning, Gaussianizer, YeoJohnson
 
+TALL = [(200, 640), (12_000, 640), (1_000_000, 10)]
 WITH_PANDAS = """
 import pandas as pd
 from sklearn.preprocessing import PowerTransformer
@@ -141,7 +142,7 @@ def start():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["tall", "wide", "start"])
-    parser.add_argument("--tall", nargs="+", type=shape, default=[(12_000, 640), (1_000_000, 10)])
+    parser.add_argument("--tall", nargs="+", type=shape, default=TALL)
     parser.add_argument("--wide", type=shape, default=(200, 200))
     given = parser.parse_args()
     parts = {"tall": partial(tall, given.tall), "wide": partial(wide, *given.wide), "start": start}

@@ -85,7 +85,7 @@ def safe_knots(
         tie_starts, tie_stops = _tie_of(ordered, values)
         rare = tie_stops - tie_starts < FEWEST_SHARING
         if beside_mean and len(hidden := _beside_lone_steps(ordered)):
-            rare |= np.isin(values, hidden)
+            rare |= hidden.take(hidden.searchsorted(values), mode="clip") == values
         if beside_mean and len(few := _few_rare_rows(ordered)):
             rare |= values == _companion(ordered, few)
         starts, stops = np.where(rare, starts, tie_starts), np.where(rare, stops, tie_stops)
@@ -289,7 +289,7 @@ def _few_rare_rows(ordered: Floats) -> Rows:
     if not 0 < len(ordered) <= FEWEST_SHARING * np.count_nonzero(_starts_a_tie(ordered)) + _REACH:
         return np.empty(0, np.intp)
     counts = ties(ordered)[1]
-    rows = np.flatnonzero((counts < FEWEST_SHARING).repeat(counts))
+    rows = (counts < FEWEST_SHARING).repeat(counts).nonzero()[0]
     return rows if len(rows) < FEWEST_SHARING else rows[:0]
 
 
@@ -312,12 +312,15 @@ def _beside_lone_steps(ordered: Floats) -> Floats:
         return np.empty(0)
     distinct, counts = ties(ordered)
     is_common = counts >= FEWEST_SHARING
-    lone = 1 + np.flatnonzero(is_common[:-2] & ~is_common[1:-1] & is_common[2:])
+    before = (is_common[:-2] & ~is_common[1:-1] & is_common[2:]).nonzero()[0]
+    if not len(before):
+        return np.empty(0)
     with np.errstate(over="ignore"):
-        step = np.diff(distinct).min(initial=np.inf)
-        lone = lone[distinct[lone + 1] - distinct[lone - 1] < 2.5 * step]
-    sizes = np.r_[np.inf, counts[1:-1], np.inf]  # An end may be a bound.
-    lighter = np.where(sizes[lone - 1] <= sizes[lone + 1], lone - 1, lone + 1)
+        step = (distinct[1:] - distinct[:-1]).min()
+        before = before[distinct[before + 2] - distinct[before] < 2.5 * step]
+    sizes = counts.astype(float)
+    sizes[0] = sizes[-1] = np.inf  # An end may be a bound.
+    lighter = before + 2 * (sizes[before + 2] < sizes[before])
     return np.asarray(distinct[lighter[sizes[lighter] <= _MOST_HIDDEN]])
 
 

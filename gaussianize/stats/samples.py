@@ -53,7 +53,10 @@ def in_order(values: Floats) -> Floats:
 
 def ties(ordered: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """The distinct values of a sorted sample, and how often each occurs."""
-    edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
+    is_edge = np.empty(len(ordered) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    edges = is_edge.nonzero()[0]
     return ordered[edges[:-1]], edges[1:] - edges[:-1]
 
 

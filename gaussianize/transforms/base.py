@@ -296,7 +296,7 @@ def fit_column(
     note = "; ".join(filter(None, [sample.note, note]))
     fit = ColumnFit(transform.name, curve, lowest, highest, mean, std, unit, note, bounds)
     fit = _within_support(fit, sample)
-    first, last = fit.forward([lowest, highest])
+    first, last = fit._unchecked(np.array([lowest, highest]))
     if first > last:
         raise NotApplicableError.of(transform.name, "reverses the order of the values")
     return fit

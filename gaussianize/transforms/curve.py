@@ -250,9 +250,9 @@ class ColumnFit:
         # A user's curve may not say what it tends to.
         return -np.inf if np.isnan(low) else float(low), np.inf if np.isnan(high) else float(high)
 
+    @np.errstate(all="ignore")
     def _unchecked(self, x: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return (self.curve.forward(x / self.unit) - self.mean) / self.std
+        return (self.curve.forward(x / self.unit) - self.mean) / self.std
 
     def _within_domain(self, x: Floats, results: Floats) -> Floats:
         if self.curve.domain is not Domain.ANY:

@@ -1,5 +1,6 @@
 """The scikit-learn estimator that keeps a fit for each column."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections import deque
@@ -304,7 +305,9 @@ def row_labels(X: Any, array: NDArray[Any]) -> Any:
 
 def is_reversible(fit: ColumnFit) -> bool:
     """Whether floating point keeps enough of the fitted range to undo it."""
-    ends = np.array([fit.lowest, fit.highest]) / fit.unit
+    ends = np.array([fit.lowest, fit.highest])
     with np.errstate(all="ignore"):
-        error = np.abs(fit.curve.inverse(fit.forward(ends * fit.unit) * fit.std + fit.mean) - ends)
-    return bool(np.isnan(fit.lowest) or error.max() <= RESTORED_WITHIN * np.abs(ends).max())
+        restored = fit.curve.inverse(fit.forward(ends) * fit.std + fit.mean) * fit.unit
+    (low, high), allowed = restored.tolist(), RESTORED_WITHIN * max(-fit.lowest, fit.highest)
+    is_restored = abs(low - fit.lowest) <= allowed and abs(high - fit.highest) <= allowed
+    return bool(is_restored or math.isnan(fit.lowest))
