@@ -1,6 +1,6 @@
 """Fits the constants of names as a prior, and writes them to fewshot/labelling/constants.json.
 
-python -m benchmarks.names_fit FEATURES [FEATURES ...] [--piles 40] [--steps 2000]
+python -m benchmarks.names_fit FEATURES [FEATURES ...] [--piles 80] [--steps 2000]
 
 Give it validation classes only, from backbones that read their names. The present constants start
 the descent.
@@ -18,33 +18,35 @@ from torch.nn.functional import cross_entropy
 from benchmarks.labels_fit import ITEMS_A_TASK, fit_chances, rounded
 from benchmarks.labels_piles import by_class
 from benchmarks.names_piles import fitted, load_named, long_tail, pile, suggested
-from fewshot import FewShotClassifier
 from fewshot.labelling import constants
+from fewshot.labelling.named_engine import NamedEngine
 from fewshot.labelling.pool import Points, Pool
-from fewshot.labelling.pool_engine import PoolEngine
-from fewshot.labelling.spreading import Options
 
 
 class Task(NamedTuple):
-    classifier: FewShotClassifier
+    engine: NamedEngine
     items: np.ndarray
     points: Points
     truth: torch.Tensor
     """Each item's way, or -1."""
+    names: str = ""
+    """The set, and what was done to its names."""
 
 
-def task_of(pool, features, truth, rows, vectors):
+def task_of(pool, features, truth, rows, vectors, kind=""):
     """A `pool` of None is that of the examples alone. Names that play no part give no task."""
     if pool is None:
         classifier = fitted(Pool(features[rows]), truth[rows], range(len(rows)), vectors)
     else:
         classifier = fitted(pool, truth, rows, vectors)
-    if not classifier._names or len(rows) == len(truth):
+    if not classifier.uses_names or len(rows) == len(truth):
         return None
     items, codes = np.delete(features, rows, 0), np.delete(truth, rows)
     columns = np.where(codes < 0, len(vectors), codes)
     ways = pd.Index(classifier._column_of_way).get_indexer(columns)
-    return Task(classifier, items, classifier.pool_.space.locate(items), torch.tensor(ways))
+    return Task(
+        classifier._engine, items, classifier.pool_.space.locate(items), torch.tensor(ways), kind
+    )
 
 
 def weakened(vectors, random):
@@ -55,36 +57,48 @@ def weakened(vectors, random):
 
 
 def pile_tasks(data, random):
-    """Whole piles and ones that lack most classes; with good, weak, blank and wrong names."""
-    ways = min(random.choice([2, 3, 5, 8, 12, 12, 20, 20, 30]), len(data.vectors))
+    """Even piles, lopsided ones and ones that lack most classes; with good and poor names."""
+    ways = min(random.choice([2, 2, 3, 4, 5, 8, 12, 12, 20, 30]), len(data.vectors))
     counts = long_tail(ways, random.choice([1, 1, 1, 3, 10]))
-    is_whole = random.random() < 0.65
+    is_whole = random.random() < 0.7
     if not is_whole:
         present = random.choice([1, 2, 3, 5, 10])
         counts = [random.choice([15, 30]) * (at < min(present, ways // 2)) for at in range(ways)]
-    strangers = random.choice([0, 0, sum(counts) // 8])
-    features, truth, vectors = pile(data, counts, random, strangers)
+    elif ways <= 5 and random.random() < 0.4:
+        counts = [30] + [4] * (ways - 1)
+    # Few classes come in larger piles, where the set allows.
+    counts = [
+        count * max(1, min(np.bincount(data.codes).min() // 30, 16 // ways)) for count in counts
+    ]
+    strangers = random.choice([0, 0, 0, sum(counts) // 8])
+    has_rest = is_whole and ways < 6 and random.random() < 0.25
+    features, truth, vectors = pile(data, counts, random, 200 if has_rest else strangers)
+    if has_rest:  # A class for all else, whose name says nothing.
+        truth[truth < 0], vectors, ways = ways, np.r_[vectors, data.blank[[ways]]], ways + 1
     blank, pool, known = data.blank[:ways], Pool(features), np.flatnonzero(truth >= 0)
     partly = np.where(random.random((ways, 1)) < 0.2, blank, vectors)
     yield task_of(pool, features, truth, [], vectors)
-    weak = weakened(vectors, random)
-    others = [weak, partly, blank][random.choice(3, p=[0.3, 0.45, 0.25])]
-    yield task_of(pool, features, truth, [], others)
-    names = [vectors, partly, blank, np.roll(vectors, 1, 0)][
-        random.choice(4, p=[0.6, 0.2, 0.1, 0.1])
-    ]
-    batch = min(max(ways // 2, 3), len(truth) // 6)
-    if random.random() < 0.5:
-        *_, rows = suggested(pool, truth, names, [batch, 2 * batch][: random.integers(1, 3)])
-    else:
-        rows = known[: batch * random.choice([1, 2, 4])]
-    yield task_of(pool, features, truth, rows, names)
+    if random.random() < 0.25:
+        others = [weakened(vectors, random), partly, blank][random.choice(3, p=[0.3, 0.45, 0.25])]
+        yield task_of(pool, features, truth, [], others)
+    kinds = {"true": vectors, "partly": partly, "blank": blank, "wrong": np.roll(vectors, 1, 0)}
+    kind = random.choice([*kinds], p=[0.6, 0.2, 0.1, 0.1])
+    names, kind = kinds[kind], f"{data.name}, {kind}"
+    batch = min(max(ways // 2, 4), len(truth) // 6)
+    *_, rows = suggested(pool, truth, names, [batch, 2 * batch, 4 * batch][: random.integers(1, 4)])
+    if len(rows) <= len(truth) // 2:
+        yield task_of(pool, features, truth, rows, names, kind)
+    rows = known[: min(batch * random.choice([1, 2, 4, 8, 16]), len(known) // 2)]
+    yield task_of(pool, features, truth, rows, names, kind)
+    if ways > 2 and random.random() < 0.3:
+        yield task_of(pool, features, truth, by_class(truth, [0], 8, random), vectors)
     if not is_whole:
         yield absent_task(data, counts, random)
     else:
-        rows = by_class(truth, range(ways), random.choice([1, 1, 2, 4, 8, 16]), random)
-        names = weak if random.random() < 0.3 else names
-        yield task_of(pool if random.random() < 0.8 else None, features, truth, rows, names)
+        for shots in (random.choice([1, 1, 2]), random.choice([4, 8, 16])):
+            rows = by_class(truth, range(ways), shots, random)
+            own = pool if random.random() < 0.8 else None
+            yield task_of(own, features, truth, rows, names, kind)
 
 
 def absent_task(data, counts, random):
@@ -95,13 +109,6 @@ def absent_task(data, counts, random):
     return task_of(Pool(features), features, truth, rows, vectors)
 
 
-def judged(task):
-    own = task.classifier
-    places = own.pool_.rows[own.example_rows_]
-    engine = PoolEngine(own.pool_, places, own._examples, Options(), own._names)
-    return engine, engine.spreading.logits(task.points, task.items)
-
-
 def fit_prior(tasks, steps, random):
     """By Adam, on the constants' logarithms."""
     table = constants.NAMING
@@ -110,7 +117,9 @@ def fit_prior(tasks, steps, random):
     for step, number in enumerate(random.choice(len(tasks), steps)):
         table.update(zip(table, logs.exp(), strict=True))
         is_known = tasks[number].truth >= 0
-        logits, truth = judged(tasks[number])[1][is_known], tasks[number].truth[is_known]
+        task, old = tasks[number], tasks[number].engine
+        spreading = old._spreading(old._pool, old._rows, old._examples.ways)
+        logits, truth = spreading.logits(task.points, task.items)[is_known], task.truth[is_known]
         smooth_accuracy = (3 * logits).softmax(1).gather(1, truth[:, None]).mean()
         (cross_entropy(logits, truth) / 20 - smooth_accuracy).backward()
         if step % 4 == 3:
@@ -121,15 +130,58 @@ def fit_prior(tasks, steps, random):
     table.update(zip(table, rounded(logs.exp()), strict=True))
 
 
+def kind_of(task):
+    """Its names, its number of classes, its shots, and whether one class has most of the pile."""
+    engine, sizes = task.engine, (task.truth + 1).bincount()
+    shots = round(engine.signs["shots"])
+    return task.names, len(engine.names.vectors) > 5, shots, bool(2 * sizes.max() > sizes.sum())
+
+
+def fit_blending(tasks):
+    """For accuracy. A kind of task that falls behind the labels alone counts six times."""
+    table = constants.BLENDING
+    weights = torch.tensor([*table.values()], requires_grad=True)
+    cases = [
+        (own, own.engine.parts(own.points, own.items)) for own in tasks if len(own.engine._rows)
+    ]
+    kinds = torch.tensor(pd.factorize(pd.Series([kind_of(task) for task, _ in cases]))[0])
+    optimiser = torch.optim.LBFGS([weights], max_iter=20, line_search_fn="strong_wolfe")
+
+    def smooth_accuracy(probabilities, truth):
+        shares = probabilities**4 / (probabilities**4).sum(1, keepdim=True)
+        return (shares * (truth[:, None] == torch.arange(shares.shape[1]))).sum(1).mean()
+
+    def loss():
+        optimiser.zero_grad()
+        table.update(zip(table, weights, strict=True))
+        gains = 100 * torch.stack(
+            [
+                smooth_accuracy(task.engine.blended(parts.guarded, parts.plain), task.truth)
+                - smooth_accuracy(parts.plain.probabilities, task.truth)
+                for task, parts in cases
+            ]
+        )
+        gains = (
+            torch.zeros(kinds.max() + 1).double().index_add(0, kinds, gains) / kinds.bincount()
+        )[kinds]
+        total = (5 * (-gains).relu() - gains).mean() + weights.square().sum() / 1000
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    table.update(zip(table, rounded(weights), strict=True))
+
+
 def outcomes(tasks):
     tables = []
-    for number, task in enumerate(tasks):
-        engine, logits = judged(task)
-        columns = engine.confidence.features(task.points, logits, task.items)
-        columns |= {"is_novel": task.truth < 0, "is_right": logits.argmax(1) == task.truth}
+    for number, (engine, items, points, truth, _) in enumerate(tasks):
+        parts = engine.parts(points, items)
+        blend = engine.blended(parts.guarded, parts.plain)
+        columns = engine.named_confidence.features(points, items, blend, parts.spread)
+        columns |= {"is_novel": truth < 0, "is_right": blend.argmax(1) == truth}
         table = pd.DataFrame({name: own.double().numpy() for name, own in columns.items()})
         table = table.sample(min(len(table), ITEMS_A_TASK), random_state=0)
-        tables.append(table.assign(task=number, weight=1.0, cost=1.0))
+        tables.append(table.assign(task=number, weight=1.0 if len(engine._rows) else 2.0, cost=1.0))
     return pd.concat(tables)
 
 
@@ -139,6 +191,11 @@ def fit(sets, piles, steps):
         task for data in sets for _ in range(piles) for task in pile_tasks(data, random) if task
     ]
     fit_prior(tasks, steps, random)
+    tasks = [
+        task._replace(engine=task.engine._on(task.engine._pool, task.engine._rows))
+        for task in tasks
+    ]
+    fit_blending(tasks)
     fit_chances(outcomes(tasks), (constants.NAMED_NOVELTY, constants.NAMED_CONFIDENCE))
     constants.FILE.write_text(text := json.dumps(constants.FITTED, indent=2) + "\n")
     print(text)
@@ -147,7 +204,7 @@ def fit(sets, piles, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="+", type=load_named)
-    parser.add_argument("--piles", type=int, default=40)
+    parser.add_argument("--piles", type=int, default=80)
     parser.add_argument("--steps", type=int, default=2000)
     given = parser.parse_args()
     fit(given.features, given.piles, given.steps)

@@ -16,6 +16,27 @@ from timm.data import ImageNetInfo
 
 CLASSES, DRAWN, KEPT = 12, 32, 31
 LOOK_ALIKES = "pepper", "potato", "tomato", "cucumber", "zucchini"
+# Broad classes of CLINC's base and validation intents. A model did the grouping.
+TOPICS = {
+    "banking": "balance bill_due order_checks pay_bill routing account_blocked min_payment "
+    "pin_change report_fraud transactions transfer",
+    "credit cards": "application_status apr card_declined credit_limit credit_score "
+    "improve_credit_score redeem_rewards replacement_card_duration "
+    "report_lost_card",
+    "travel": "book_flight book_hotel car_rental carry_on travel_notification exchange_rate "
+    "flight_status lost_luggage plug_type timezone translate travel_alert "
+    "travel_suggestion",
+    "food": "cook_time food_last ingredient_substitution meal_suggestion recipe "
+    "cancel_reservation restaurant_reviews",
+    "work": "direct_deposit insurance pto_balance pto_request_status schedule_meeting "
+    "taxes income next_holiday payday pto_used rollover_401k w2",
+    "cars": "tire_change tire_pressure directions distance gas_type mpg schedule_maintenance",
+    "small talk": "greeting what_can_i_ask_you are_you_a_bot do_you_have_pets how_old_are_you "
+    "meaning_of_life tell_joke where_are_you_from who_do_you_work_for "
+    "who_made_you",
+    "settings": "change_ai_name change_language change_user_name change_volume reset_settings "
+    "change_accent change_speed sync_device",
+}
 
 
 def _shard(folder, split, name_of):
@@ -72,18 +93,33 @@ def clinc(data, split):
     return {name: [text.encode() for text in texts] for name, texts in groups}
 
 
+def topics(data, split):
+    """Each class is many clusters, and its name describes none of them well."""
+    intents = clinc(data, "base") | clinc(data, "val")
+    return {
+        topic: [text for intent in own.split() for text in intents[intent]]
+        for topic, own in TOPICS.items()
+    }
+
+
 def main(arguments=None):
     makers = {"birds": birds, "mini": mini, "clinc": clinc, "fruit": grocery, "vegetables": grocery}
+    makers["topics"] = topics
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set", choices=makers)
     parser.add_argument("split", choices=["base", "val", "novel"])
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
     given = parser.parse_args(arguments)
-    splits = {"birds": ["val", "novel"], "fruit": ["novel"], "vegetables": ["val"]}
+    splits = {
+        "birds": ["val", "novel"],
+        "fruit": ["novel"],
+        "vegetables": ["val"],
+        "topics": ["val"],
+    }
     if given.split not in splits.get(given.set, [given.split]):
         parser.error(f"{given.set} has no {given.split} classes")
-    suffix = "txt" if given.set == "clinc" else "jpg"
+    suffix = "txt" if given.set in ("clinc", "topics") else "jpg"
     for name, contents in makers[given.set](given.data, given.split).items():
         (folder := given.output / name).mkdir(parents=True, exist_ok=True)
         for number, content in enumerate(contents):

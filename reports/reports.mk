@@ -25,8 +25,9 @@ IMAGES_A_CLASS_novel := 300
 BACKBONE_clip := openai/clip-vit-base-patch32
 BACKBONE_siglip := google/siglip2-base-patch16-224
 BACKBONE_named := sentence-transformers/all-MiniLM-L6-v2
-# SET-BACKBONE-SPLIT, with embedded class names. The first four fit the constants of names.
-NAMED_FOR_FITTING := birds-clip-val vegetables-clip-val clinc-named-val clinc-named-base
+# SET-BACKBONE-SPLIT, with embedded class names. The first five fit the constants of names.
+NAMED_FOR_FITTING := birds-clip-val vegetables-clip-val clinc-named-val clinc-named-base \
+	topics-named-val
 NAMED_SETS := $(NAMED_FOR_FITTING) vegetables-siglip-val \
 	birds-clip-novel fruit-clip-novel mini-clip-novel clinc-named-novel
 named = $(foreach set,$1,$(call found,$(set).safetensors))

@@ -334,7 +334,16 @@ def test_names(run):
 @pytest.mark.usefixtures("_named")
 def test_names_fit(run, moved_constants):
     run("names_fit named.safetensors --piles 4 --steps 8")
-    assert moved_constants() == {"naming", "named_novelty", "named_confidence"}
+    assert moved_constants() == {"naming", "blending", "named_novelty", "named_confidence"}
+
+
+@pytest.mark.usefixtures("_named")
+def test_names_table(run):
+    """Five labels cannot cover 15 classes, and the names can."""
+    *_, last = run("names_table named.safetensors --labels 5 --draws 2").out.splitlines()
+    labels, _, ours, _, _, without, _ = map(float, last.split())
+    assert labels == 5
+    assert ours > 90 > 60 > without
 
 
 @pytest.mark.usefixtures("_named")

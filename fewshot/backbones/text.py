@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -176,6 +174,10 @@ def _with_settings(name: str, cached: str | None) -> Path:
         signs = ["tokenizer.json"] if is_tower else ["*_Pooling/*", "preprocessor_config.json"]
         if any(any(Path(cached).glob(sign)) for sign in signs):
             return Path(cached)
+    # Imported only for a download, since they slow the start of every command.
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
     disable_progress_bars()
     others = ["onnx/*", "openvino/*"]
     return Path(snapshot_download(name, allow_patterns=_SETTINGS, ignore_patterns=others))

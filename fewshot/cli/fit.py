@@ -88,8 +88,9 @@ def fit(
     from fewshot.data.items import read_items, read_items_of_classes
     from fewshot.data.spellings import class_of
     from fewshot.devices import backbone_device
-    from fewshot.labelling.classifier import FewShotClassifier, require_learnable
+    from fewshot.labelling.classifier import FewShotClassifier
     from fewshot.labelling.evidence import copies_among, copies_remark, identities_of
+    from fewshot.labelling.limits import require_learnable
     from fewshot.labelling.model_files import write_model
     from fewshot.labelling.pool import Pool, whitening_of
     from fewshot.labelling.views import review_view, with_guessed

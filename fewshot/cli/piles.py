@@ -26,7 +26,7 @@ def class_names(typed: str | None) -> dict[str, str]:
 def prepare(embedder: "Embedder", items: "Items", names: Mapping[str, str]) -> dict[str, str]:
     """Settle the backbone before any long work. Returns the names, with those of the labels."""
     from fewshot.data.class_names import name_key, with_labels
-    from fewshot.labelling.classifier import MOST_CLASSES, require_learnable
+    from fewshot.labelling.limits import MOST_CLASSES, require_learnable
 
     if len(names) > MOST_CLASSES:
         require_learnable("The list", 0, len(names))

@@ -20,18 +20,20 @@ from fewshot.data.features import Features, Indices, Matrix
 from fewshot.labelling.calibration import require_coverage
 from fewshot.labelling.episodic import EpisodicEngine
 from fewshot.labelling.guesses import Engine, Examples, Guesses
+from fewshot.labelling.limits import require_learnable
+from fewshot.labelling.named_engine import NamedEngine
 from fewshot.labelling.naming import Names
 from fewshot.labelling.nearest_mean import NearestMean, lengths_matter
 from fewshot.labelling.novelty import Rejector
 from fewshot.labelling.pool import Pool, whitening_of
 from fewshot.labelling.pool_engine import PoolEngine
-from fewshot.labelling.predictions import Predictions
+from fewshot.labelling.predictions import Predictions, probability_columns
 from fewshot.labelling.repeats import Recogniser
 from fewshot.labelling.review import HeldOut
 from fewshot.labelling.spreading import Options
 from fewshot.methods.catalogue import option_name
 from fewshot.methods.specs import method_specs
-from gaussianize._user_io.errors import InputError, counted, require_whole
+from gaussianize._user_io.errors import InputError, require_whole
 from gaussianize.stats.samples import Floats
 
 if TYPE_CHECKING:
@@ -39,23 +41,8 @@ if TYPE_CHECKING:
     from fewshot.labelling.named_input import Classes
 
 AUTO = "auto"
-MOST_EXAMPLES = 20_000
-MOST_CLASSES = 1000
 # Names that the labels leave with less trust than this play no part at all.
 _LEAST_TRUST = 0.1
-
-
-def require_learnable(name: str, examples: int, classes: int) -> None:
-    if classes < 2:
-        raise InputError(
-            f"{name} has {counted(classes, 'class')}.", "Give at least two, by examples or names."
-        )
-    if examples > MOST_EXAMPLES or classes > MOST_CLASSES:
-        raise InputError(
-            f"{name} has {counted(examples, 'example')} in {counted(classes, 'class')}, and the "
-            f"limits are {MOST_EXAMPLES:,} and {MOST_CLASSES:,}.",
-            "Use fewer; with that many, an ordinary classifier will do well.",
-        )
 
 
 def _refuse_missing_labels(y: ArrayLike) -> None:
@@ -154,7 +141,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if classes is None:
             features, labels = self._checked(X, y, unlabelled)
         else:
-            labels, reader, vectors = self._read(X, y, unlabelled, classes)
+            from fewshot.labelling.named_input import read_named
+
+            if not self._is_auto:
+                raise InputError("Only the default method takes `classes`.", "Leave `method` out.")
+            labels, reader, vectors = read_named(X, y, unlabelled, classes, self.backbone)
             features = reader.examples.features
             self.n_features_in_ = features.shape[1]
         pool = Pool(features, whitening_of(base, Features(features, name="the training data")))
@@ -176,11 +167,14 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         probabilities = self._predictions(items).class_probabilities
         return probabilities[0] if is_one else probabilities
 
-    def label(self, X: Any, *, coverage: float = 0.9, reject: bool = False) -> pd.DataFrame:
+    def label(
+        self, X: Any, *, coverage: float = 0.9, reject: bool = False, probabilities: bool = False
+    ) -> pd.DataFrame:
         """Each row's `label`, `probability`, `candidates` and `group`, as in `fewshot predict`.
 
         The candidates should hold the true class with probability `coverage`. With `reject`, rows
         that seem to be of no known class get no label, and the other rows do not change.
+        `probabilities` adds a column for each class, as from `predict_proba`.
         """
         require_coverage(coverage)
         items, _ = self._items(X)
@@ -194,6 +188,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         predictions.warn_of_few(coverage, with_one.tolist(), with_none.tolist())
         is_rejected = self.rejects(items).numpy() if reject else np.zeros(len(items), bool)
         table = predictions.table(coverage, is_rejected)
+        if probabilities:
+            own = predictions.class_probabilities
+            table = table.join(probability_columns(self.classes_.tolist(), own))
         is_frame = isinstance(X, pd.DataFrame | pd.Series) and len(X) == len(table)
         return table.set_axis(X.index) if is_frame else table
 
@@ -282,11 +279,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def rejects(self, items: Matrix) -> Tensor:
         """A name speaks for its class until that has examples enough to do so."""
-        if not (isinstance(self._engine, PoolEngine) and (by_name := self._engine.name_rejector)):
+        if not isinstance(self._engine, NamedEngine):
             return self.rejector().rejects(items)
         can_judge = np.count_nonzero(self._sizes) > 1
         is_silent = torch.tensor((self._sizes >= 2) & can_judge)
-        is_odd = (by_name.misfits(items) | is_silent).all(1)
+        is_odd = (self._engine.rejector.misfits(items) | is_silent).all(1)
         return is_odd & self.rejector().rejects(items) if can_judge else is_odd
 
     def parts(self) -> tuple[Engine, Indices, Recogniser | None]:
@@ -308,26 +305,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
             features = np.concatenate([features, others])
         return features, labels
-
-    def _read(
-        self, X: Any, y: Any, unlabelled: Any, classes: "Classes"
-    ) -> tuple[NDArray[Any], "Reader", dict[str, Matrix]]:
-        """The labels, a reader that holds the items' features, and the names' vectors."""
-        from fewshot.labelling.named_input import described, embedded, listed
-
-        if not self._is_auto:
-            raise InputError("Only the default method takes `classes`.", "Leave `method` out.")
-        examples, labels = listed(X, "X"), np.array([] if y is None else [*y], object)
-        if len(examples) != len(labels):
-            raise InputError(
-                f"X has {counted(len(examples), 'item')}, and y {counted(len(labels), 'label')}.",
-                "Pass items with no label as `unlabelled`.",
-            )
-        if not (items := examples + listed(unlabelled, "unlabelled")):
-            raise InputError("There are no items to learn from.", "Pass some as `unlabelled`.")
-        names = described(classes, labels)
-        require_learnable("the training data", len(labels), len({*names, *labels}))
-        return labels, *embedded(items, (X, unlabelled), names, self.backbone)
 
     @property
     def _is_auto(self) -> bool:
@@ -396,9 +373,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return EpisodicEngine(spec, examples, base, self.together, self.seed)
         known = [field.name for field in fields(Options)]
         options = Options(**{option_name(AUTO, name, known): given[name] for name in given})
-        engine = PoolEngine(self.pool_, places, examples, options, self._names)
-        has_rival = self.way_count > 1 and not self._names
-        if has_rival and lengths_matter(examples, engine.roughly_held_out):
+        if self._names:
+            return NamedEngine(self.pool_, places, examples, options, self._names)
+        engine = PoolEngine(self.pool_, places, examples, options)
+        if self.way_count > 1 and lengths_matter(examples, engine.roughly_held_out):
             return NearestMean(examples, options.shares)
         return engine
 

@@ -1,7 +1,8 @@
 """The chance that an item is of a class with no example, and that its guess is right if not.
 
-Held-out examples alone cannot say, since they are few, and often chosen for being typical or
+Held-out examples alone cannot say while they are few, and often chosen for being typical or
 doubtful. So each chance is a logistic regression on features of the item and of the whole pool.
+Those know only the piles that they were fitted on, and give way as the examples become many.
 """
 
 import numpy as np
@@ -10,15 +11,19 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.data.features import Matrix
+from fewshot.labelling.calibration import fitted_scale
 from fewshot.labelling.constants import CONFIDENCE, NAMED_CONFIDENCE, NAMED_NOVELTY, NOVELTY
-from fewshot.labelling.naming import NamePrior
+from fewshot.labelling.naming import LEAST_KNOWN, NamePrior
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points
-from fewshot.labelling.spreading import Logits, Spreading
+from fewshot.labelling.spreading import Logits, Spreading, concentration_of
 
 Chances = Float[Tensor, " item"]
 _SUREST = 1e-4
 # The piles that the weights were fitted on have no more.
 _MOST_WAYS, _MOST_SHOTS = 50, 8
+# Beyond so many examples a class, held-out ones begin to set the chance that a guess is right.
+_FEW_SHOTS, _MOST_HELD_OUT = 5, 1000
+_USUAL_BACKING, _AMPLE_MARGIN = 0.7, 10
 
 
 class Confidence:
@@ -36,11 +41,29 @@ class Confidence:
         unlabelled = int(spreading.is_unlabelled.sum())
         self._labelled = min(examples / (examples + unlabelled), 0.5) * _shrinkage(unlabelled, 20)
         self._disagreement = _disagreement(spreading)
-        self._errors, self._separation = _errors_and_separation(held_out)
+        is_judged = sizes[held_out.codes] > 1
+        self._errors, self._separation, self._say = 0.0, 0.0, 0.0
+        if self._ways > 1 and (count := int(is_judged.sum())):
+            logits, truth = held_out.held_out()[is_judged], held_out.codes[is_judged]
+            errors = float((logits.argmax(1) != truth).float().mean()) / (1 - 1 / self._ways)
+            self._errors = errors * _shrinkage(count, 10)
+            self._separation = _separation(held_out, is_judged) * _shrinkage(count, 5)
+            self._say = _shrinkage(max(count - _FEW_SHOTS * self._ways, 0), _FEW_SHOTS)
+        if self._say:
+            sample = slice(None, None, 1 + count // _MOST_HELD_OUT)
+            self._scale = fitted_scale(logits[sample].numpy(), truth[sample].numpy(), 1.0)
+            self._first_round = held_out
 
-    def __call__(self, points: Points, logits: Logits, items: Matrix) -> tuple[Chances, Chances]:
+    def __call__(self, points: Points, logits: Logits) -> tuple[Chances, Chances]:
         """Each item's chance of being novel, and of being guessed right."""
-        return _chances(self.features(points, logits), NOVELTY, CONFIDENCE, self._ways)
+        novelty, chance = _chances(self.features(points, logits), NOVELTY, CONFIDENCE, self._ways)
+        if not self._say:
+            return novelty, chance
+        # The scale is that of the first round, which is right less often than the last.
+        best, rounds = logits.argmax(1, keepdim=True), (self._first_round.logits(points), logits)
+        first, last = ((self._scale * own).softmax(1).gather(1, best)[:, 0] for own in rounds)
+        right = ((first + last) / 2).clamp_max(1 - _SUREST)
+        return novelty, torch.lerp(chance, (1 - novelty) * right, self._say)
 
     def features(self, points: Points, logits: Logits) -> dict[str, Chances]:
         ones, ways = torch.ones(len(logits)), max(self._ways, 2)
@@ -78,45 +101,53 @@ class NamedConfidence:
 
     def __init__(self, spreading: Spreading, prior: NamePrior) -> None:
         self._spreading, self._prior = spreading, prior
+        members = spreading.memberships
+        counts = members.sum(0)
+        self._concentration = concentration_of(counts)
+        backed = (members * prior.of_anchors).sum(0) + _USUAL_BACKING
+        self._unbacked = (1 - backed / (counts + 1)) * ~prior.has_examples
+        """For a class with only a name, how much of it the names would give to others."""
 
-    def __call__(self, points: Points, logits: Logits, items: Matrix) -> tuple[Chances, Chances]:
-        features = self.features(points, logits, items)
-        return _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, logits.shape[1])
+    def __call__(
+        self, points: Points, items: Matrix, blend: Tensor, spread: Tensor
+    ) -> tuple[Chances, Chances]:
+        """`blend` has the final probabilities, and `spread` those of the spreading alone."""
+        features = self.features(points, items, blend, spread)
+        return _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, blend.shape[1])
 
-    def features(self, points: Points, logits: Logits, items: Matrix) -> dict[str, Chances]:
-        spreading, prior, trust = self._spreading, self._prior, self._prior.names.trust
-        ones, ways = torch.ones(len(logits)), max(logits.shape[1], 2)
-        best, log_odds = logits.argmax(1, keepdim=True), logits.softmax(1).amax(1).logit(_SUREST)
-        has_examples, margin = prior.has_examples[best[:, 0]], self._margin(items)
+    def features(
+        self, points: Points, items: Matrix, blend: Tensor, spread: Tensor
+    ) -> dict[str, Chances]:
+        spreading, names = self._spreading, self._prior.names
+        ones, ways = torch.ones(len(blend)), max(blend.shape[1], 2)
+        best, log_odds = blend.argmax(1, keepdim=True), blend.amax(1).logit(_SUREST).float()
+        is_bare, unbacked = ~self._prior.has_examples[best[:, 0]], self._unbacked[best[:, 0]]
+        margins = names.margins(items)
+        margin = (margins.amax(1) / names.usual_margin).clamp(0, 1)
         likeness = spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1)
-        own = prior.names.margins(items).gather(1, best)[:, 0] / prior.names.usual_margin
-        backing = (2 * trust * own).clamp(0, 1).where(~has_examples, 1)
         remoteness = ones
         if len(spreading.codes):
             remoteness = 1 - spreading.space.closeness(points, spreading.examples.core)
         return {
             "constant": ones,
             "rivals": np.log(min(ways, _MOST_WAYS)) * ones,
-            # How sure the guess is, and what makes that count for less.
+            "per_class": ones / ways,
+            # How sure the guess is, and how sure the spreading is, as far as that is trusted.
             "log_odds": log_odds,
-            "log_odds_per_class": log_odds / ways,
-            # Whether its name or its examples back it.
-            "backing": backing,
-            "log_odds_backing": log_odds * backing,
-            "named": trust * prior.log_chances(items).gather(1, best)[:, 0].exp(),
-            # A guess that rests on a name alone, where names seem to tell little.
-            "doubt": (1 - trust) * ~has_examples * (1 + log_odds.clamp_min(0)),
+            "spread": names.trust * spread.gather(1, best)[:, 0].logit(_SUREST).float(),
+            # For a guess that rests on a name: whether the names describe the pool and the item,
+            "doubt": (1 - names.trust) * is_bare * (1 + log_odds.clamp_min(0)),
+            "vagueness": is_bare * (2 * LEAST_KNOWN / names.usual_margin),
+            "own_margin": is_bare * (margins.gather(1, best)[:, 0] / _AMPLE_MARGIN).clamp(0, 1),
+            # and whether they back its class. A pool of few classes may be under a wrong name.
+            "unbacked": unbacked,
+            "unbacked_concentration": unbacked * self._concentration,
             # How well any name fits the item, how like its class it is, and how near an example is.
-            "margin": trust * margin,
+            "margin": names.trust * margin,
             "likeness": likeness,
             "shortfall": (1.2 - margin - likeness).clamp_min(0),
             "remoteness": remoteness,
         }
-
-    def _margin(self, items: Matrix) -> Chances:
-        """The best name's, as a share of what is usual."""
-        names = self._prior.names
-        return (names.margins(items).amax(1) / names.usual_margin).clamp(0, 1)
 
 
 def _chances(
@@ -137,17 +168,11 @@ def _shrinkage(count: int, prior: int) -> float:
     return count / (count + prior)
 
 
-def _errors_and_separation(held_out: Spreading) -> tuple[float, float]:
-    """The held-out error rate, and how much nearer an example is to its class than to the next."""
-    is_judged, ways = held_out.sizes[held_out.codes] > 1, len(held_out.sizes)
-    if ways < 2 or not (count := int(is_judged.sum())):
-        return 0, 0
-    is_wrong = (held_out.held_out().argmax(1) != held_out.codes)[is_judged].float()
+def _separation(held_out: Spreading, is_judged: Tensor) -> float:
+    """How much nearer an example is to its class than to the next."""
     nearest = _nearest_others(held_out.examples.plain, held_out.codes)
     to_others = nearest.scatter(1, held_out.codes[:, None], -1).amax(1).mean()
-    separation = float(nearest.amax(1)[is_judged].mean() - to_others)
-    errors = float(is_wrong.mean()) / (1 - 1 / ways)
-    return errors * _shrinkage(count, 10), separation * _shrinkage(count, 5)
+    return float(nearest.amax(1)[is_judged].mean() - to_others)
 
 
 def _nearest_others(examples: Tensor, codes: Tensor) -> Float[Tensor, "example way"]:

@@ -13,8 +13,9 @@ from fewshot.data.features import Features, Matrix
 from fewshot.data.provenance import Provenance
 from fewshot.data.tensor_files import Format, damage_explained
 from fewshot.devices import backbone_device
-from fewshot.labelling.classifier import FewShotClassifier, require_learnable
+from fewshot.labelling.classifier import FewShotClassifier
 from fewshot.labelling.inputs import Reader
+from fewshot.labelling.limits import require_learnable
 from fewshot.labelling.pool import MOST_ANCHORS, Pool
 from fewshot.methods.solvers.whitening import Whitening
 from gaussianize._user_io.files import expanded

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from fewshot.backbones.embedding import Embedder, Pile
@@ -17,13 +18,31 @@ from fewshot.data.items import Items
 from fewshot.data.texts import TEXT_SUFFIXES, Texts
 from fewshot.devices import backbone_device
 from fewshot.labelling.inputs import Reader, _text_of
-from gaussianize._user_io.errors import InputError
+from fewshot.labelling.limits import require_learnable
+from gaussianize._user_io.errors import InputError, counted
 
 Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
 _NAME = "the training data"
 
 
-def described(classes: Classes, labels: Iterable[Any]) -> dict[str, str]:
+def read_named(
+    X: Any, y: Any, unlabelled: Any, classes: Classes, backbone: str | None
+) -> tuple[NDArray[Any], Reader, dict[str, Matrix]]:
+    """The labels, a reader that holds the items' features, and the names' vectors."""
+    examples, labels = _listed(X, "X"), np.array([] if y is None else [*y], object)
+    if len(examples) != len(labels):
+        raise InputError(
+            f"X has {counted(len(examples), 'item')}, and y {counted(len(labels), 'label')}.",
+            "Pass items with no label as `unlabelled`.",
+        )
+    if not (items := examples + _listed(unlabelled, "unlabelled")):
+        raise InputError("There are no items to learn from.", "Pass some as `unlabelled`.")
+    names = _described(classes, labels)
+    require_learnable(_NAME, len(labels), len({*names, *labels}))
+    return labels, *_embedded(items, (X, unlabelled), names, backbone)
+
+
+def _described(classes: Classes, labels: Iterable[Any]) -> dict[str, str]:
     """Each class with its description: those that are listed, and those of the labels."""
     if isinstance(classes, str | os.PathLike):
         classes = read_class_names(os.fspath(classes))
@@ -38,7 +57,7 @@ def described(classes: Classes, labels: Iterable[Any]) -> dict[str, str]:
     return with_labels({name: names[name] for name in firsts.values()}, map(str, given))
 
 
-def listed(items: Any, what: str) -> list[Any]:
+def _listed(items: Any, what: str) -> list[Any]:
     if items is None:
         return []
     if isinstance(items, str | os.PathLike) or not isinstance(items, Iterable | Features):
@@ -50,12 +69,12 @@ def listed(items: Any, what: str) -> list[Any]:
     return [*(array[:, 0] if array.shape[1:] == (1,) else array)]
 
 
-def embedded(
+def _embedded(
     items: list[Any], sources: Iterable[Any], names: Mapping[str, str], backbone: str | None
 ) -> tuple[Reader, dict[str, Matrix]]:
     """A reader whose `examples` are the items' features, and a vector for each name.
 
-    The items were `listed` from the `sources`, which may record their backbone.
+    The items were listed from the `sources`, which may record their backbone.
     """
     embedder = Embedder(backbone, backbone_device("auto"))
     if all(map(_is_photo, items)):

@@ -33,6 +33,10 @@ LEAST_KNOWN = 2.0
 _USUAL_ERRORS, _USUAL_EXAMPLES = 0.3, 4
 # The examples a class at which the names have lost half their say.
 _FADING = 50
+# The same for holding large classes back, and for the regression on the pool's own guesses.
+_EVENING_FADING, _POOLED_FADING = 3, 12
+# A wide name may be nearest to a large part of the pool, though hardly to the most.
+MAJORITY = 0.5
 # A class seems present if its name gives its few best items this chance.
 _PRESENT, _BEST_ITEMS = 0.25, 3
 _FLOOR, _NAMELESS = 0.002, 0.1
@@ -100,11 +104,12 @@ class NamePrior:
         shots, anchors = len(codes) / count, pool.features[space.rows]
         named = members * names.is_named
         misses = (named * (1 - _USUAL_ERRORS - names.chances(pool.features[rows]))).sum()
-        # How much more often than usual the names miss the examples.
-        errors = float(misses / (named.sum() + _USUAL_EXAMPLES))
+        self.errors = errors = float(misses / (named.sum() + _USUAL_EXAMPLES))
+        """How much more often than usual the names miss the examples."""
         self._say = trust / (1 + shots / _FADING) * NAMING["own"] * NAMING["erring"] ** errors
         self.weights = SPREADING | NAMING | {"prior": 0}
         self.weights["regression"] = NAMING["regression"] * shots / (shots + 2)
+        self.weights["pooled"] = NAMING["pooled"] / (1 + (shots / _POOLED_FADING) ** 2)
         chances = names.chances(pool.features[rows], NAMING["slope"])
         evidence = (members * _evidence(chances, count)).sum(0)
         self._fits = (evidence + math.log(_ODDS_OF_FITTING)).sigmoid() * names.is_named
@@ -112,28 +117,33 @@ class NamePrior:
         self._offsets = ~self.has_examples * (
             NAMING["distrust"] * math.log(min(trust / _ENOUGH_TRUST, 1))
         )
-        self._of_anchors = self.log_chances(anchors)
+        self._logs = self.log_chances(anchors)
         self.worth = NAMING["worth"] * (trust * self._fits).where(self.has_examples, 1)
         """How many examples each stand-in counts for."""
-        shares = (NAMING["first"] * self._of_anchors).softmax(1).clamp_min(1e-9).square()
+        shares = (NAMING["first"] * self._logs).softmax(1).clamp_min(1e-9).square()
         own = NAMING["own_direction"] * space.directions_of(_centred(names))
         self.plain = unit(own + shares.T @ space.anchors.plain)
         self.smooth = unit(own + shares.T @ space.anchors.smooth)
-        chances = names.chances(anchors)
+        self.of_anchors = chances = names.chances(anchors)
         best = (chances + space.anchors.around(chances)).topk(min(_BEST_ITEMS, len(anchors)), 0)[0]
         is_present = (16 * (best.mean(0) / 2 - _PRESENT)).sigmoid().where(~self.has_examples, 1)
-        self._evening = trust * NAMING["evening"] * is_present.mean() ** NAMING["absence"]
+        nearest = names.margins(pool.features[:MOST_ANCHORS]).argmax(1)
+        self.shares = nearest.bincount(minlength=count) / len(nearest)
+        """Of the pool, by the nearest name."""
+        is_shared = (16 * (MAJORITY - self.shares.max())).sigmoid()
+        is_needed = trust * is_shared / (1 + (shots / _EVENING_FADING) ** 2)
+        self._evening = is_needed * NAMING["evening"] * is_present.mean() ** NAMING["absence"]
 
     def logits(self, items: Matrix | None) -> Margins:
         """`items` is None for the anchors."""
-        own = self._of_anchors if items is None else self.log_chances(items)
+        own = self._logs if items is None else self.log_chances(items)
         logits: Margins = self._say * own + self._offsets
         return logits
 
     def evening(self, counts: Margins, concentration: Tensor) -> Margins:
         """A wide name takes its neighbours' items, so a large class is held back.
 
-        That would fill absent classes, so it stops as the names or the counts suggest any.
+        That would fill absent and rare classes, so it stops as names or counts suggest any.
         """
         weight = self._evening * (-NAMING["unevenness"] * concentration).exp()
         return -weight * (counts / counts.mean(1, keepdim=True).clamp_min(1e-3) + 0.4).log()

@@ -27,7 +27,9 @@ _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
 # The bar lies this many times as far below the median as the upper quartile lies above it, and at
 # no more than this share of the median.
-_REACH, _HIGHEST_BAR = 2.5, 0.65
+_REACH, _HIGHEST_BAR = 2.5, 0.78
+# The median margin of poor names and of good ones, and how much of the pool each may turn away.
+_POOR_AND_GOOD, _MOST_REJECTED = (4.5, 7), (0.03, 0.5)
 
 
 class Rejector:
@@ -100,20 +102,25 @@ class NameRejector:
     """An item suits a class by its name's margin, plus its likeness to that class in the pool.
 
     The bar is what about 95% of known items reach. It is set from the pool's upper half, where few
-    are strangers.
+    are strangers. Names that describe the pool poorly cannot tell who is, and turn away little.
     """
 
     def __init__(self, names: Names, spreading: Spreading, pool: Pool) -> None:
         self._names, self._spreading, space = names, spreading, pool.space
-        best = self._suitability(space.anchors, pool.features[space.rows]).amax(1)
+        anchors = pool.features[space.rows]
+        best = self._suitability(space.anchors, anchors).amax(1)
         median, upper = best.quantile(torch.tensor([0.5, 0.75])).tolist()
         bar = min(median - _REACH * (upper - median), _HIGHEST_BAR * median)
-        self._bar = max(bar, median / 2) * len(best) / (len(best) + 10)
+        margins = names.margins(anchors).amax(1)
+        most = float(np.interp(margins.median(), _POOR_AND_GOOD, _MOST_REJECTED))
+        bar = min(max(bar, median / 2), float(best.quantile(most)))
+        self._bar = bar - abs(bar) * 10 / (len(best) + 10)
+        self._least_margin = min(LEAST_KNOWN, float(margins.quantile(most)))
 
     def misfits(self, items: Matrix) -> Tensor:
         """[item, way]: true where the item is not of that named class."""
         suitability = self._suitability(self._spreading.space.locate(items), items)
-        return suitability.lt(self._bar) | self._names.margins(items).lt(LEAST_KNOWN)
+        return suitability.lt(self._bar) | self._names.margins(items).lt(self._least_margin)
 
     def _suitability(self, points: Points, items: Matrix) -> Tensor:
         margins = self._names.margins(items) / self._names.usual_margin

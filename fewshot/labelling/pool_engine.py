@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fewshot.data.features import Indices, Matrix
-from fewshot.labelling.confidence import Confidence, NamedConfidence
+from fewshot.labelling.confidence import Confidence
 from fewshot.labelling.guesses import Examples, Guesses
-from fewshot.labelling.naming import NamePrior, Names
-from fewshot.labelling.novelty import NameRejector, novel_groups
+from fewshot.labelling.naming import NamePrior
+from fewshot.labelling.novelty import novel_groups
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points, Pool
 from fewshot.labelling.repeats import folds_of
 from fewshot.labelling.spreading import Options, Spreading
@@ -26,27 +27,31 @@ FEWEST_TOGETHER = 10
 _DOMINANT = 0.22, 0.5
 # A way with less probability than this is not given an item back.
 _RULED_OUT = 0.005
-# A name that leads a dominant way's by this margin keeps its item.
-_CLEAR_LEAD = 3.0
 _VOTERS = 500
 _MOST_UNSEEN = 0.05
 _MOST_SINGLY, _FOLDS = 100, 10
 
 
 class PoolEngine:
-    """The `examples` are the pool's features at `rows`. Ways after theirs have only `names`."""
+    """The `examples` are the pool's features at `rows`."""
 
-    def __init__(
-        self,
-        pool: Pool,
-        rows: Indices,
-        examples: Examples,
-        options: Options,
-        names: Names | None = None,
-    ) -> None:
+    def __init__(self, pool: Pool, rows: Indices, examples: Examples, options: Options) -> None:
         self._pool, self._rows, self._examples, self._options = pool, rows, examples, options
-        self._names = names
-        self.spreading = _spreading(pool, rows, examples.ways, options, names)
+        self.spreading = self._spreading(pool, rows, examples.ways)
+
+    def _spreading(self, pool: Pool, rows: Indices, ways: Indices) -> Spreading:
+        """An example that is given twice counts once."""
+        rows, ways = np.unique([rows, ways], axis=1)
+        codes = torch.tensor(ways)
+        prior = self._prior(pool, rows, codes)
+        return Spreading(pool.space, pool.points.take(rows), codes, self._options, prior)
+
+    def _prior(self, pool: Pool, rows: Indices, codes: Tensor) -> NamePrior | None:
+        return None
+
+    def _on(self, pool: Pool, rows: Indices) -> Self:
+        """The same examples, at these rows of another pool."""
+        return type(self)(pool, rows, self._examples, self._options)
 
     def _first_round(self, kept: NDArray[np.bool_]) -> Spreading:
         no_steps = replace(self._options, steps=0)
@@ -54,26 +59,20 @@ class PoolEngine:
         return Spreading(self._pool.space, points, torch.tensor(ways), no_steps)
 
     @cached_property
-    def confidence(self) -> Confidence | NamedConfidence:
-        if prior := self.spreading.prior:
-            return NamedConfidence(self.spreading, prior)
+    def confidence(self) -> Confidence:
         return Confidence(self.spreading, self._first_round(self._examples.is_distinct))
-
-    @cached_property
-    def name_rejector(self) -> NameRejector | None:
-        return NameRejector(self._names, self.spreading, self._pool) if self._names else None
 
     @property
     def _has_no_pool(self) -> bool:
         return len(np.unique(self._rows)) == len(self._pool.features)
 
     @cached_property
-    def _inductive(self) -> "PoolEngine":
+    def _inductive(self) -> Self:
         """The engine of the examples alone."""
         if self._has_no_pool:
             return self
         pool = Pool(self._examples.features, self._pool.whitening)
-        return PoolEngine(pool, pool.rows, self._examples, self._options, self._names)
+        return self._on(pool, pool.rows)
 
     @property
     def fold_count(self) -> int | None:
@@ -83,6 +82,9 @@ class PoolEngine:
 
     @cached_property
     def held_out(self) -> Floats:
+        return self._held_out()
+
+    def _held_out(self) -> Floats:
         """Hidden examples rejoin the pool as unlabelled items, or come later if there is none."""
         features, ways = self._examples.features, self._examples.ways
         logits = np.full((len(ways), len(self.spreading.sizes)), np.nan)
@@ -95,7 +97,7 @@ class PoolEngine:
             else:
                 pool, rows = self._pool, np.delete(self._rows, hidden)
                 points = pool.points.take(self._rows[hidden])
-            others = _spreading(pool, rows, np.delete(ways, hidden), self._options, self._names)
+            others = self._spreading(pool, rows, np.delete(ways, hidden))
             logits[hidden] = others.logits(points, features[hidden]).numpy()
         return logits
 
@@ -131,10 +133,7 @@ class PoolEngine:
             return self.alone(items)
         larger = Pool(np.concatenate([pool.features, items[is_new]]), pool.whitening)
         places[is_new] = len(pool.features) + np.arange(is_new.sum())
-        engine = PoolEngine(
-            larger, larger.rows[self._rows], self._examples, self._options, self._names
-        )
-        return engine.of_pool.take(larger.rows[places])
+        return self._on(larger, larger.rows[self._rows]).of_pool.take(larger.rows[places])
 
     @cached_property
     def of_pool(self) -> Guesses:
@@ -149,37 +148,27 @@ class PoolEngine:
 
     def _verdict(self, points: Points, features: Matrix) -> Verdict:
         logits = self.spreading.logits(points, features)
-        novelty, chance = (own.double() for own in self.confidence(points, logits, features))
+        novelty, chance = (own.double() for own in self.confidence(points, logits))
         probabilities = logits.double().softmax(1)
         if not len(self._dominant):
             return Verdict(probabilities, chance, novelty)
-        is_dominant = torch.tensor(np.isin(np.arange(len(self.spreading.sizes)), self._dominant))
-        best = probabilities.argmax(1)
-        is_disputed = ((probabilities * is_dominant).sum(1) > _RULED_OUT) & ~is_dominant[best]
-        if self._deciding_names:  # They take nothing from a way that has examples.
-            is_disputed = is_disputed & (self.spreading.sizes[best] == 0)
-        alone, chance_alone = self._without_pool(features, is_disputed)
-        is_kept = is_disputed & is_dominant[alone.argmax(1)]
-        if names := self._deciding_names:
-            # A rare class has too few items to vouch for one another, so its name must.
-            margins = names.margins(features)
-            lead = margins.amax(1) - margins.gather(1, best[:, None])[:, 0]
-            is_clear = (names.trust * lead > _CLEAR_LEAD) & is_dominant[best]
-            is_kept = is_kept | (is_clear & (self.spreading.sizes[alone.argmax(1)] == 0))
+        is_kept, alone, chance_alone = self._given_back(probabilities, features)
         # The pool disputes these, so they are no better than even.
         chance = chance_alone.clamp_max(0.5).where(is_kept, chance)
         return Verdict(alone.where(is_kept[:, None], probabilities), chance, novelty)
 
-    @property
-    def _deciding_names(self) -> Names | None:
-        """Until every way has an example, they are what judges an item without the pool."""
-        return None if self.spreading.sizes.all() else self._names
+    def _given_back(self, probabilities: Tensor, items: Matrix) -> tuple[Tensor, Tensor, Tensor]:
+        """Which items go back to a dominant way, and what the examples alone say of them."""
+        is_disputed = self._is_disputed(probabilities)
+        alone, chance = self._without_pool(items, is_disputed)
+        return is_disputed & self._is_dominant[alone.argmax(1)], alone, chance
+
+    def _is_disputed(self, probabilities: Tensor) -> Tensor:
+        is_possible = (probabilities * self._is_dominant).sum(1) > _RULED_OUT
+        return is_possible & ~self._is_dominant[probabilities.argmax(1)]
 
     def _without_pool(self, items: Matrix, is_needed: Tensor) -> tuple[Tensor, Tensor]:
         """The probabilities, and the chance that the best is right. Rows not needed may be 0."""
-        if names := self._deciding_names:
-            probabilities = names.margins(items).double().softmax(1)
-            return probabilities, names.trust * probabilities.amax(1)
         if len(items) <= ROWS_AT_ONCE:
             return self._inductive.verdict(items)[:2]
         probabilities = torch.zeros(len(items), len(self.spreading.sizes), dtype=torch.float64)
@@ -191,6 +180,13 @@ class PoolEngine:
 
     @cached_property
     def _dominant(self) -> Indices:
+        return self._dominant_ways() if self._options.shares == "unknown" else np.empty(0, np.int64)
+
+    @property
+    def _is_dominant(self) -> Tensor:
+        return torch.tensor(np.isin(np.arange(len(self.spreading.sizes)), self._dominant))
+
+    def _dominant_ways(self) -> Indices:
         """The ways to which the examples alone give a large part of the pool.
 
         Such a pool may hold no other class, and spreading would hand its clusters to absent ones.
@@ -199,26 +195,10 @@ class PoolEngine:
         is_unlabelled = self.spreading.is_unlabelled
         counts = self.spreading.memberships[is_unlabelled].argmax(1).bincount(minlength=1)
         least = np.clip(2 / len(self.spreading.sizes), *_DOMINANT)
-        if self._deciding_names:  # A vague name may get a large part, though hardly the most.
-            least = _DOMINANT[1]
         # The first test spares a varied pool the work.
-        if 1.5 * counts.max() <= least * counts.sum() or self._options.shares != "unknown":
+        if 1.5 * counts.max() <= least * counts.sum():
             return np.empty(0, np.int64)
         items = self._pool.features[self._pool.space.rows[is_unlabelled.numpy()][:_VOTERS]]
-        if names := self._deciding_names:
-            logits = names.margins(items)
-        else:
-            alone = self._inductive.spreading
-            logits = alone.logits(alone.space.locate(items), items)
-        votes = logits.argmax(1).bincount().numpy()
+        alone = self._inductive.spreading
+        votes = alone.logits(alone.space.locate(items), items).argmax(1).bincount().numpy()
         return np.flatnonzero(votes > least * len(items))
-
-
-def _spreading(
-    pool: Pool, rows: Indices, ways: Indices, options: Options, names: Names | None
-) -> Spreading:
-    """An example that is given twice counts once."""
-    rows, ways = np.unique([rows, ways], axis=1)
-    codes = torch.tensor(ways)
-    prior = NamePrior(names, pool, rows, codes) if names else None
-    return Spreading(pool.space, pool.points.take(rows), codes, options, prior)

@@ -161,8 +161,7 @@ class Spreading:
             return self._offsets
         counts = self._counts
         # The fewer classes a pool seems to hold, the more its counts are believed.
-        shares = (counts + 0.1) / (counts + 0.1).sum()
-        concentration = 1 + shares.xlogy(shares).sum() / math.log(max(len(counts), 2))
+        concentration = concentration_of(counts)
         weight = self._fitted["prior"] + self._fitted["concentration"] * concentration
         # A later item may be of a class that the pool lacks, so its priors are half way to even.
         of_later = self._fitted["prior"] * (counts + counts.mean()).log1p()
@@ -182,6 +181,12 @@ class Spreading:
         self._incoming = incoming + self.space.towards(memberships)
         if self.prior:
             self._pooled = PoolRidge(self.space, self._parts)
+
+
+def concentration_of(counts: Float[Tensor, " way"]) -> Tensor:
+    """From 0 for even classes to 1 for a single one."""
+    shares = (counts + 0.1) / (counts + 0.1).sum()
+    return 1 + shares.xlogy(shares).sum() / math.log(max(len(counts), 2))
 
 
 def _balancing(logits: Logits) -> Float[Tensor, " way"]:

@@ -11,7 +11,7 @@ from fewshot import FewShotClassifier, load_features, load_model
 from fewshot.backbones.checkpoints import save_checkpoint
 from fewshot.backbones.framing import Framing
 from fewshot.backbones.networks import build_network
-from fewshot.labelling import classifier, contact_sheet
+from fewshot.labelling import contact_sheet
 from tests.fewshot.photos import class_folders, picture, save_picture
 
 ODD_NAMES = ["=1+1", "<img src=x onerror=alert(1)>", "007"]
@@ -151,7 +151,7 @@ def test_mistakes(fewshot, few, tmp_path, monkeypatch):
     assert fewshot("predict", "m", "few.npz", "-o", "photo.png").refused(".csv, .json or .html")
     assert fewshot("predict", "few.npz", "m").refused("not a model")
     assert fewshot("predict", "m", "absent").refused("absent")
-    monkeypatch.setattr(classifier, "MOST_EXAMPLES", 39)
+    monkeypatch.setattr("fewshot.labelling.limits.MOST_EXAMPLES", 39)
     assert fewshot("fit", "few.npz", "-o", "n").refused("40 examples", "39")
 
 

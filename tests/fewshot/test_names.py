@@ -1,5 +1,6 @@
 """Class names as a prior: the estimator's laws with few labels or none, and `--classes`."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,51 @@ def test_names_that_do_worse_than_guessing_the_commonest_label_are_set_aside(int
     assert_same(fitted(x, names, labelled).label(x), fitted(x, [], labelled).label(x))
 
 
+def broad_piles(intents, count):
+    """One class of eight intents, whose name describes only two, beside three small classes."""
+    x, codes, names, _ = intents
+    for seed in range(count):
+        listed = (random := np.random.default_rng(seed)).permutation(len(names))[:11]
+        truth = pd.Index(listed).get_indexer(codes)
+        rows = random.permutation(np.flatnonzero(truth >= 0))
+        vectors = np.r_[[names[listed[:2]].mean(0)], names[listed[8:]]]
+        yield x[rows], (truth[rows] - 7).clip(0), vectors
+
+
+def test_names_do_labels_no_harm_where_a_broad_class_fills_the_pile(intents):
+    results = []
+    # With ten labels, the gain varies by 7 points from pile to pile.
+    for x, truth, names in broad_piles(intents, 40):
+        pool = Pool(x)
+        for count, own in product([10, 40], [[], names]):
+            labelled, vectors = dict(enumerate(truth[:count])), dict(enumerate(own))
+            found = FewShotClassifier().fit_pool(pool, labelled, names=vectors).pool_predictions()
+            results.append((found.labels == truth)[count:].mean())
+    alone, with_names = np.reshape(results, (-1, 2, 2)).mean(0).T
+    assert (with_names >= alone - 0.005).all()
+
+
+def test_poor_names_do_not_reject_what_belongs(intents):
+    for x, _, names in broad_piles(intents, 3):
+        for own in (names, intents[3][:4]):
+            assert fitted(x, own).rejects(x).float().mean() < 0.1
+
+
+def test_names_that_tell_nothing_are_not_refined_by_the_pile(intents):
+    for x, _, _ in broad_piles(intents, 3):
+        found = fitted(x, names := intents[3][:2]).pool_predictions().labels
+        assert (found == (x @ names.T).argmax(1)).mean() > 0.99
+
+
+def test_many_labels_of_two_broad_classes_give_honest_probabilities(intents):
+    errors = []
+    for x, truth, _ in piles_of(intents, 6):
+        rows = np.random.default_rng(0).permutation(len(x))[:80]
+        found = fitted(x, [], {row: truth[row] % 2 for row in rows}).pool_predictions()
+        errors.append(np.delete(found.probability - (found.labels == truth % 2), rows).mean())
+    assert -0.06 < np.mean(errors) < 0.03
+
+
 def test_names_that_tell_nothing_give_no_sure_guess(intents):
     for x, truth, _ in piles_of(intents, 3):
         found = fitted(x, intents[3]).pool_predictions()
@@ -125,7 +171,7 @@ def test_names_alone_reject_real_strangers(intents, shared_data):
     ]
     of_known, of_strangers = np.mean(shares, 0)
     assert of_known < 0.07
-    assert of_strangers > 0.4
+    assert of_strangers > 0.85
 
 
 def test_names_alone_reject_requests_of_intents_that_are_not_listed(intents):

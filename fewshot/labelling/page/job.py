@@ -11,7 +11,7 @@ import numpy as np
 
 from fewshot.data.class_names import name_key
 from fewshot.data.spellings import as_it_looks, class_of
-from fewshot.labelling.classifier import MOST_CLASSES
+from fewshot.labelling.limits import MOST_CLASSES
 from fewshot.labelling.page.lexicon import Lexicon
 from fewshot.labelling.page.notices import Notice
 from fewshot.labelling.page.photos import Photos, as_text
