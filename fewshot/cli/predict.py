@@ -104,7 +104,6 @@ def predict(
     from fewshot.labelling.example_copies import copies_of_examples
     from fewshot.labelling.exchange import guesses_of, is_for_other_tool, write_for_other_tool
     from fewshot.labelling.model_files import read_model
-    from fewshot.labelling.predictions import probability_columns
     from fewshot.labelling.scoring import score_view, true_labels, with_extra_columns
     from fewshot.labelling.sorting import copy_sorted, require_destination
     from fewshot.labelling.text_tables import added_columns, write_with_columns
@@ -134,9 +133,9 @@ def predict(
         )
     announce_download(embedder.choose_backbone(items))
     pile = embedder.embed(items)
-    table = classifier.label(pile.features, coverage=coverage, reject=reject)
-    if probabilities:
-        table = table.join(probability_columns(classes, classifier.predict_proba(pile.features)))
+    table = classifier.label(
+        pile.features, coverage=coverage, reject=reject, probabilities=probabilities
+    )
     true = [truth.get(str(item)) for item in pile.items]
     if is_scored := not {*classes}.isdisjoint(true):
         copies = copies_of_examples(model, items, pile)
