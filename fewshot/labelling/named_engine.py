@@ -108,9 +108,10 @@ class NamedEngine(PoolEngine):
         named = named + _TINY
         seen, unseen = named[:, :count], named[:, count:]
         seen = (1 - share) * seen + share * seen.sum(1, keepdim=True) * plain.probabilities
-        # Where the labels keep coming from one class, a mere name takes only what is unlike them.
+        # Where random labels are mostly of one class, a mere name takes only what is unlike them.
         sizes = self.spreading.sizes
         power = BLENDING["unseen"] * float(sizes.max() / (sizes.sum() + 2))
+        power = power * self.prior.seems_random
         blend = torch.cat([seen, unseen * (plain.novelty[:, None] + _TINY) ** power], 1)
         return blend / blend.sum(1, keepdim=True)
 

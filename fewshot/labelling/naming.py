@@ -126,6 +126,11 @@ class NamePrior:
         self.smooth = unit(own + shares.T @ space.anchors.smooth)
         self.of_anchors = chances = names.chances(anchors)
         best = (chances + space.anchors.around(chances)).topk(min(_BEST_ITEMS, len(anchors)), 0)[0]
+        of_examples = names.chances(pool.features[rows])[:, ~self.has_examples].sum()
+        expected = len(rows) * chances[:, ~self.has_examples].sum(1).mean()
+        self.seems_random = min(1.4 * float((of_examples + 1) / (expected + 1)), 1) ** 4
+        """From 0 to 1. If a user labels only chosen classes, the names of the other classes claim
+        far less of the examples than of the pool, and the labels say nothing of their sizes."""
         is_present = (16 * (best.mean(0) / 2 - _PRESENT)).sigmoid().where(~self.has_examples, 1)
         nearest = names.margins(pool.features[:MOST_ANCHORS]).argmax(1)
         self.shares = nearest.bincount(minlength=count) / len(nearest)
