@@ -23,6 +23,7 @@ from fewshot.backbones.names import DEFAULT_BACKBONE, NAMES_BACKBONE, TEXT_BACKB
 from fewshot.data.images import find_images
 from fewshot.data.images.decoding import decode
 from fewshot.labelling.page.screens import Wanted, screen
+from fewshot.labelling.page.server import listen, serving
 
 EACH = 25
 # In place of a browser, it asks for the first screen and its pictures, and then stops the command.
@@ -139,7 +140,7 @@ def guesses(given, scratch):
 
 def follow(features, truth, given):
     """For each of a few labels, the three times that `guesses` reports."""
-    with job_of(features) as job:
+    with job_of(features) as job, listen(0) as listener, serving(job, listener):
         teach(job, truth, min(LABELS, given.guessed // 2), min(100, given.guessed // 2))
         first, times = screen(job.latest(), Wanted(view="suggested")), []
         keep, ahead = (

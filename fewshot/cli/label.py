@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 import webbrowser
@@ -62,6 +63,9 @@ def label(
     device
         Where to run the backbone.
     """
+    # Guesses share the cores with a browser and the backbone. Threads that spin while they wait
+    # would then make them seven times slower. OpenMP reads this when torch is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if not (pile.is_dir() or (text and pile.is_file())):
         if pile.is_file():
             from fewshot.data.texts import refuse_file_of_text

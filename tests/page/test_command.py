@@ -1,6 +1,8 @@
 """What `fewshot label` refuses, and how it starts and stops."""
 
 import errno
+import os
+import subprocess
 import sys
 import webbrowser
 from pathlib import Path
@@ -35,6 +37,26 @@ def test_a_busy_port(label, pile):
         port = busy.getsockname()[1]
         assert label(pile, "--port", port).refused(f"port {port}", "in use", "--port")
     assert label(pile, "--port", 70_000).refused("65535")
+
+
+WHEN_TORCH_LOADS = """
+import os, sys
+from fewshot.cli import main
+
+def watch(event, details):
+    if event == "import" and details[0] == "torch":
+        print(os.environ.get("OMP_WAIT_POLICY"), flush=True)
+        os._exit(0)
+
+sys.addaudithook(watch)
+main(["label", sys.argv[1], "--classes", "robin,wren"])
+"""
+
+
+def test_threads_are_told_not_to_spin_before_torch_reads_that(pile):
+    plain = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    printed = subprocess.check_output([sys.executable, "-c", WHEN_TORCH_LOADS, pile], env=plain)
+    assert printed.split() == [b"PASSIVE"]
 
 
 def test_a_read_only_pile(label, pile, monkeypatch):
