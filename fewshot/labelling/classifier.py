@@ -281,7 +281,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A name speaks for its class until that has examples enough to do so."""
         if not isinstance(self._engine, NamedEngine):
             return self.rejector().rejects(items)
-        can_judge = np.count_nonzero(self._sizes) > 1
+        can_judge = np.count_nonzero(self._sizes) > 1 and self._sizes.max() > 1
         is_silent = torch.tensor((self._sizes >= 2) & can_judge)
         is_odd = (self._engine.rejector.misfits(items) | is_silent).all(1)
         return is_odd & self.rejector().rejects(items) if can_judge else is_odd

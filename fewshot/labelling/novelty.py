@@ -91,6 +91,8 @@ class Rejector:
             return best
         is_seen = to_prototypes.isfinite()
         others = (to_prototypes.where(is_seen, 0).sum(1) - best) / (is_seen.sum(1) - 1).clamp_min(1)
+        if whole_class and len(self._sizes) == 2:
+            others = best  # None is left, and a stranger is about as like one class as another.
         return to_examples.amax(1) + best - others
 
     def _placed(self, items: Matrix) -> Tensor:
@@ -129,6 +131,9 @@ class NameRejector:
 
 def _floor(known: Floats, strange: Floats) -> float:
     """What 95% of known items reach, or the middle of the gap if strangers are far below that."""
+    if not len(known):
+        # All that is known of an item that belongs is that it is no stranger than a stranger.
+        return float(np.quantile(strange, 1 - _KEPT_OF_KNOWN, method="lower"))
     usual, high = np.quantile(strange, [0.5, _KEPT_OF_KNOWN])
     if (floor := conformal_floor(known, _KEPT_OF_KNOWN)) is None:
         # Too few to count on. A usual stranger's familiarity bounds a normal prediction interval.

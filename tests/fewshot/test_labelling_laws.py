@@ -16,7 +16,7 @@ from fewshot.labelling.constants import SPREADING
 from fewshot.labelling.ridge import Ridge
 from fewshot.labelling.spreading import Options, Spreading
 from gaussianize import InputError
-from tests.fewshot.synthetic import clusters, firsts
+from tests.fewshot.synthetic import clusters, firsts, make_features
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few examples")
 REAL = ["tiles-dinov2", "mini-small-novel", "clinc-minilm-novel"]
@@ -167,6 +167,18 @@ def test_rejection_works_on_one_item_as_on_many(shots):
     assert singly == list(in_batch)
     assert in_batch[:-21].mean() < 0.05
     assert in_batch[-21:].mean() > 0.9
+
+
+@pytest.mark.parametrize(("ways", "shots"), [(2, 1), (2, 2), (4, 1), (10, 1)])
+def test_rejection_keeps_what_belongs_with_the_fewest_examples(ways, shots):
+    """The classes overlap, and all features are somewhat alike, as a weak network's are."""
+    shares = []
+    for seed in range(20):
+        data = make_features(ways, 30, seed=seed)
+        is_example = np.arange(30 * ways) % 30 < shots
+        model = FewShotClassifier().fit(data.features[is_example], data.codes[is_example])
+        shares.append(model.rejects(data.features[~is_example]).float().mean())
+    assert np.mean(shares) < 0.1
 
 
 def test_real_strangers_are_rejected_and_real_items_kept(shared_data):
