@@ -156,7 +156,7 @@ def fit_blending(tasks):
         table.update(zip(table, weights, strict=True))
         gains = 100 * torch.stack(
             [
-                smooth_accuracy(task.engine.blended(parts.guarded, parts.plain), task.truth)
+                smooth_accuracy(task.engine.blended(parts), task.truth)
                 - smooth_accuracy(parts.plain.probabilities, task.truth)
                 for task, parts in cases
             ]
@@ -176,7 +176,7 @@ def outcomes(tasks):
     tables = []
     for number, (engine, items, points, truth, _) in enumerate(tasks):
         parts = engine.parts(points, items)
-        blend = engine.blended(parts.guarded, parts.plain)
+        blend = engine.blended(parts)
         columns = engine.named_confidence.features(points, items, blend, parts.spread)
         columns |= {"is_novel": truth < 0, "is_right": blend.argmax(1) == truth}
         table = pd.DataFrame({name: own.double().numpy() for name, own in columns.items()})

@@ -13,7 +13,7 @@ from torch import Tensor
 from fewshot.data.features import Matrix
 from fewshot.labelling.calibration import fitted_scale
 from fewshot.labelling.constants import CONFIDENCE, NAMED_CONFIDENCE, NAMED_NOVELTY, NOVELTY
-from fewshot.labelling.naming import LEAST_KNOWN, NamePrior
+from fewshot.labelling.naming import ENOUGH_TRUST, LEAST_KNOWN, NamePrior
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points
 from fewshot.labelling.spreading import Logits, Spreading, concentration_of
 
@@ -113,7 +113,14 @@ class NamedConfidence:
     ) -> tuple[Chances, Chances]:
         """`blend` has the final probabilities, and `spread` those of the spreading alone."""
         features = self.features(points, items, blend, spread)
-        return _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, blend.shape[1])
+        ways, names = blend.shape[1], self._prior.names
+        novelty, chance = _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, ways)
+        # The weights know only close names. A broad one's own probability is about right, as far
+        # as the names tell anything.
+        belief = min(names.trust / ENOUGH_TRUST, 1)
+        own = (1 - novelty) * (belief * blend.amax(1).float() + (1 - belief) / ways)
+        is_bare = ~self._prior.has_examples[blend.argmax(1)]
+        return novelty, chance + is_bare * (1 - names.closeness**4) * (own - chance)
 
     def features(
         self, points: Points, items: Matrix, blend: Tensor, spread: Tensor

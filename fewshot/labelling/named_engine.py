@@ -39,6 +39,8 @@ class Parts(NamedTuple):
     """The same, after a dominant way has been given back its items."""
     plain: Verdict
     """From the labels alone, for the ways that have examples. With none, from the names alone."""
+    broad: Probabilities
+    """The last word of broad names. It is even for other names."""
 
 
 class NamedEngine(PoolEngine):
@@ -70,7 +72,9 @@ class NamedEngine(PoolEngine):
             torch.tensor(special.softmax(own, 1)) for own in (named, labels.held_out)
         )
         novelty = torch.tensor(labels.of_pool.novelty).mean().expand(len(named))
-        return self.blended(with_names, Verdict(alone, alone.amax(1), novelty)).log().numpy()
+        plain = Verdict(alone, alone.amax(1), novelty)
+        broad = self.prior.of_broad_names(self._examples.features)
+        return self.blended(Parts(with_names, with_names, plain, broad)).log().numpy()
 
     def parts(self, points: Points, items: Matrix) -> Parts:
         spread = self.spreading.logits(points, items).double().softmax(1)
@@ -79,13 +83,13 @@ class NamedEngine(PoolEngine):
         else:
             nearest = self.names.margins(items).double().softmax(1)
             plain = Verdict(nearest, nearest.amax(1), torch.ones_like(nearest[:, 0]))
-        return Parts(spread, self._guarded(spread, items), plain)
+        return Parts(spread, self._guarded(spread, items), plain, self.prior.of_broad_names(items))
 
     @property
     def plain_share(self) -> Tensor:
         """The plainer guess's part of the blend."""
         if not self._of_labels:
-            return torch.tensor(1 - self.names.trust)
+            return torch.tensor(1 - self.names.trust * self.names.closeness)
         odds = sum(BLENDING[name] * sign for name, sign in self.signs.items())
         return torch.as_tensor(odds).sigmoid()
 
@@ -103,21 +107,22 @@ class NamedEngine(PoolEngine):
             "errors": self.prior.errors,
         }
 
-    def blended(self, named: Probabilities, plain: Verdict) -> Probabilities:
+    def blended(self, parts: Parts) -> Probabilities:
+        named, plain = parts.guarded + _TINY, parts.plain
         count, share = plain.probabilities.shape[1], self.plain_share
-        named = named + _TINY
         seen, unseen = named[:, :count], named[:, count:]
         seen = (1 - share) * seen + share * seen.sum(1, keepdim=True) * plain.probabilities
         # Where random labels are mostly of one class, a mere name takes only what is unlike them.
         sizes = self.spreading.sizes
         power = BLENDING["unseen"] * float(sizes.max() / (sizes.sum() + 2))
         power = power * self.prior.seems_random
-        blend = torch.cat([seen, unseen * (plain.novelty[:, None] + _TINY) ** power], 1)
+        unseen = unseen * (plain.novelty[:, None] + _TINY) ** power
+        blend = torch.cat([seen, unseen], 1) * parts.broad
         return blend / blend.sum(1, keepdim=True)
 
     def _verdict(self, points: Points, features: Matrix) -> Verdict:
         parts = self.parts(points, features)
-        probabilities = self.blended(parts.guarded, parts.plain)
+        probabilities = self.blended(parts)
         novelty, chance = self.named_confidence(points, features, probabilities, parts.spread)
         return Verdict(probabilities, chance.double(), novelty.double())
 
@@ -131,7 +136,7 @@ class NamedEngine(PoolEngine):
             return alone.where(is_kept[:, None], spread)
         margins, best = self.names.margins(items).double(), spread.argmax(1)
         nearest, is_dominant = margins.argmax(1), self._is_dominant
-        is_kept = self._is_disputed(spread) & is_dominant[nearest] & ~has_examples[best]
+        is_kept = is_dominant[nearest] & (nearest != best) & ~has_examples[best]
         # A rare class has too few items to vouch for one another, so its name must.
         lead = margins.amax(1) - margins.gather(1, best[:, None])[:, 0]
         is_clear = self.names.trust * lead > _CLEAR_LEAD
@@ -141,7 +146,10 @@ class NamedEngine(PoolEngine):
     def _dominant_ways(self) -> Indices:
         if self.prior.has_examples.all():
             return super()._dominant_ways()
-        return np.flatnonzero(self.prior.shares > MAJORITY)
+        # Spreading may even out a wide name's items, but not heap them under another name.
+        counts, least = self.spreading.memberships.sum(0), self._dominant_share
+        is_heaped = counts.max() > least * counts.sum()
+        return np.flatnonzero(self.prior.shares > (least if is_heaped else MAJORITY))
 
     def _prior(self, pool: Pool, rows: Indices, codes: Tensor) -> NamePrior:
         return NamePrior(self.names, pool, rows, codes)

@@ -24,7 +24,10 @@ _USUAL_SLOPES = torch.tensor([0.05, 0.1, 0.35, 0.5])
 _EARNED = torch.tensor([0, 0.05, 0.5, 1, 1])
 # Names like "type A" stand out by less than this, from one another or from unrelated words.
 _LEAST_CONTRAST = 3.0
-_ENOUGH_TRUST = 0.7
+# And their margins vary from item to item by less than this, however many names there are.
+_LEAST_VARIATION = 1.0
+_SUREST = 0.95
+ENOUGH_TRUST = 0.7
 _SLIPS = 0.05
 _ODDS_OF_FITTING = 20
 # No name with less of a margin than this describes an item.
@@ -35,10 +38,14 @@ _USUAL_ERRORS, _USUAL_EXAMPLES = 0.3, 4
 _FADING = 50
 # The same for holding large classes back, and for the regression on the pool's own guesses.
 _EVENING_FADING, _POOLED_FADING = 3, 12
+# The same for the last word of broad names.
+_BROAD_FADING = 4
 # A wide name may be nearest to a large part of the pool, though hardly to the most.
 MAJORITY = 0.5
 # A class seems present if its name gives its few best items this chance.
 _PRESENT, _BEST_ITEMS = 0.25, 3
+# Where an item has so many classmates, the pool has half the say and the names the rest.
+_FEW_CLASSMATES = 4
 _FLOOR, _NAMELESS = 0.002, 0.1
 
 
@@ -50,6 +57,8 @@ class Names:
     """From 0 to 1: how far the names are believed to tell the classes apart."""
     usual_margin: float = 2 * LEAST_KNOWN
     """What the best name reaches for a quarter of the pool."""
+    closeness: float = 1
+    """From 0 to 1: near 0 for broad names, whose classes are seldom tight clusters."""
 
     @classmethod
     def judged(cls, vectors: Matrix, pool: Pool, examples: Matrix, ways: Indices) -> "Names":
@@ -61,7 +70,12 @@ class Names:
         count = int(is_named.sum())
         lead = centred.amax(1) * count / (count - 1) if count > 1 else best
         contrast = best.minimum(lead).quantile(0.75)
-        telling = (2 * (contrast - _LEAST_CONTRAST)).sigmoid().clamp(0.02, 0.95)
+        closeness = (2 * (contrast - _LEAST_CONTRAST)).sigmoid().clamp(0.02, _SUREST)
+        # Every item is far from a broad name such as "sports", yet the items differ in how far.
+        variation = (centred.var(0, correction=0).sum() / max(count - 1, 1)).sqrt()
+        is_varied = (10 * (variation - _LEAST_VARIATION)).sigmoid()
+        is_known = (4 * (best.quantile(0.75) - LEAST_KNOWN)).sigmoid()
+        telling = closeness.maximum(_SUREST * is_varied * is_known)
         log_odds = torch.cat([1 - telling[None], telling * _USUAL_SLOPES]).log()
         # Names that barely differ are stretched, or no label could count against them.
         stretch = (2 / centred.square().mean().sqrt().clamp_min(1e-6)).clamp_min(1)
@@ -74,7 +88,7 @@ class Names:
         if sizes.all():  # Else a class has only its name to be found by.
             log_odds[0] += _evidence_of_shares(sizes).clamp_min(0)
         trust, usual = float(log_odds.softmax(0) @ _EARNED), float(best.quantile(0.75))
-        return cls(names.vectors, trust, max(usual, cls.usual_margin))
+        return cls(names.vectors, trust, max(usual, cls.usual_margin), float(closeness / _SUREST))
 
     @property
     def is_named(self) -> Bool[Tensor, " way"]:
@@ -107,6 +121,8 @@ class NamePrior:
         self.errors = errors = float(misses / (named.sum() + _USUAL_EXAMPLES))
         """How much more often than usual the names miss the examples."""
         self._say = trust / (1 + shots / _FADING) * NAMING["own"] * NAMING["erring"] ** errors
+        is_broad = (1 - names.closeness) * bool(len(codes))
+        self._broadness = trust**3 * is_broad / (1 + shots / _BROAD_FADING)
         self.weights = SPREADING | NAMING | {"prior": 0}
         self.weights["regression"] = NAMING["regression"] * shots / (shots + 2)
         self.weights["pooled"] = NAMING["pooled"] / (1 + (shots / _POOLED_FADING) ** 2)
@@ -115,7 +131,7 @@ class NamePrior:
         self._fits = (evidence + math.log(_ODDS_OF_FITTING)).sigmoid() * names.is_named
         """The chance that each name describes its class, as "other" would not."""
         self._offsets = ~self.has_examples * (
-            NAMING["distrust"] * math.log(min(trust / _ENOUGH_TRUST, 1))
+            NAMING["distrust"] * math.log(min(trust / ENOUGH_TRUST, 1))
         )
         self._logs = self.log_chances(anchors)
         self.worth = NAMING["worth"] * (trust * self._fits).where(self.has_examples, 1)
@@ -135,15 +151,27 @@ class NamePrior:
         nearest = names.margins(pool.features[:MOST_ANCHORS]).argmax(1)
         self.shares = nearest.bincount(minlength=count) / len(nearest)
         """Of the pool, by the nearest name."""
+        classmates = float(self.shares.square().sum()) * len(nearest) - 1
+        self._sparseness = trust * float((~self.has_examples).float().mean())
+        self._sparseness /= 1 + (classmates / _FEW_CLASSMATES) ** 3
         is_shared = (16 * (MAJORITY - self.shares.max())).sigmoid()
         is_needed = trust * is_shared / (1 + (shots / _EVENING_FADING) ** 2)
         self._evening = is_needed * NAMING["evening"] * is_present.mean() ** NAMING["absence"]
 
-    def logits(self, items: Matrix | None) -> Margins:
-        """`items` is None for the anchors."""
+    def joined(self, of_pool: Margins, items: Matrix | None) -> Margins:
+        """The pool's logits with the names' say. `items` is None for the anchors.
+
+        The pool draws an item that is alone in its class to any class with members, so in a pool
+        of few items a class the names decide.
+        """
         own = self._logs if items is None else self.log_chances(items)
-        logits: Margins = self._say * own + self._offsets
-        return logits
+        logits = torch.lerp(of_pool + self._say * own, own / NAMING["slope"], self._sparseness)
+        return logits + self._offsets
+
+    def of_broad_names(self, items: Matrix) -> Margins:
+        """A last factor of the probabilities. A few examples of a broad class say less of it than
+        its name does, and would otherwise outvote that."""
+        return (self._broadness * self.log_chances(items) / NAMING["slope"]).double().softmax(1)
 
     def evening(self, counts: Margins, concentration: Tensor) -> Margins:
         """A wide name takes its neighbours' items, so a large class is held back.

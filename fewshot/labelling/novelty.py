@@ -29,7 +29,7 @@ _MOST_GROUPED = 2000
 # no more than this share of the median.
 _REACH, _HIGHEST_BAR = 2.5, 0.78
 # The median margin of poor names and of good ones, and how much of the pool each may turn away.
-_POOR_AND_GOOD, _MOST_REJECTED = (4.5, 7), (0.03, 0.5)
+_POOR_AND_GOOD, _MOST_REJECTED = (6, 8), (0.03, 0.5)
 
 
 class Rejector:

@@ -186,6 +186,10 @@ class PoolEngine:
     def _is_dominant(self) -> Tensor:
         return torch.tensor(np.isin(np.arange(len(self.spreading.sizes)), self._dominant))
 
+    @property
+    def _dominant_share(self) -> float:
+        return float(np.clip(2 / len(self.spreading.sizes), *_DOMINANT))
+
     def _dominant_ways(self) -> Indices:
         """The ways to which the examples alone give a large part of the pool.
 
@@ -194,7 +198,7 @@ class PoolEngine:
         """
         is_unlabelled = self.spreading.is_unlabelled
         counts = self.spreading.memberships[is_unlabelled].argmax(1).bincount(minlength=1)
-        least = np.clip(2 / len(self.spreading.sizes), *_DOMINANT)
+        least = self._dominant_share
         # The first test spares a varied pool the work.
         if 1.5 * counts.max() <= least * counts.sum():
             return np.empty(0, np.int64)

@@ -92,7 +92,7 @@ class Spreading:
         logits = points.by_blocks(lambda block, rows: self._without_own(block, scores[rows]))
         if self._pooled:
             logits = logits + self._fitted["pooled"] * self._pooled(points) / self.space.spread
-        return logits + self.prior.logits(items) if self.prior else logits
+        return self.prior.joined(logits, items) if self.prior else logits
 
     def scores(self, points: Points) -> Logits:
         """The regression's. Those of the anchors and of the pool are each asked for in a run."""

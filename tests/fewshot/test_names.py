@@ -77,6 +77,51 @@ def test_names_alone_do_as_well_as_the_nearest_name_and_are_not_too_sure(intents
     assert stated <= ours + 0.05
 
 
+@pytest.mark.parametrize(("size", "labelled"), [(40, 0), (100, 0), (100, 5)])
+def test_a_pile_of_few_items_a_class_does_as_well_as_the_nearest_name(intents, size, labelled):
+    x, codes, names, _ = intents
+    gains = []
+    for seed in range(8):
+        rows = np.random.default_rng(seed).permutation(len(x))[:size]
+        nearest = ((x[rows] @ names.T).argmax(1) == codes[rows])[labelled:].mean()
+        gains.append(accuracy(x[rows], codes[rows], names, range(labelled)) - nearest)
+    assert np.mean(gains) >= -0.005
+
+
+def test_a_pile_of_one_kind_is_seldom_taken_from_its_commonest_name(intents):
+    x, codes, names, _ = intents
+    losses = []
+    for code in range(len(names)):
+        # With its own name weakened, a pile's nearest names are split.
+        own, weakened = x[codes == code], names * np.where(np.arange(50) == code, 0.7, 1)[:, None]
+        nearest = (own @ weakened.T).argmax(1)
+        sizes = np.bincount(nearest)
+        if 0.3 < sizes.max() / len(own) <= 0.5:
+            found = fitted(own, np.float32(weakened)).pool_predictions().labels
+            losses.append(np.mean(found[nearest == sizes.argmax()] != sizes.argmax()))
+    assert np.mean(losses) < 0.03
+
+
+def diffuse_piles(count):
+    """Four classes that overlap much, and are far from their names, as topics and moods are."""
+    truth = np.arange(400) % 4
+    for seed in range(count):
+        noise = np.random.default_rng(seed).normal(size=(400, 200))
+        yield np.float32(normalize(noise + 1.3 * np.eye(200)[truth])), truth, 18 * np.eye(4, 200)
+
+
+def test_broad_names_give_honest_probabilities():
+    for x, truth, names in diffuse_piles(3):
+        found = fitted(x, names).pool_predictions()
+        assert found.probability.mean() == pytest.approx((found.labels == truth).mean(), abs=0.12)
+
+
+def test_a_label_a_class_does_not_undo_broad_names():
+    piles = [*diffuse_piles(4)]
+    before, after = (np.mean([accuracy(*own, rows) for own in piles]) for rows in ([], range(4)))
+    assert after >= before - 0.08
+
+
 @pytest.mark.parametrize("count", [2, 6, 12, 48])
 def test_names_do_labels_no_harm_even_if_they_tell_nothing(intents, count):
     results = []
@@ -150,6 +195,13 @@ def test_poor_names_do_not_reject_what_belongs(intents):
     for x, _, names in broad_piles(intents, 3):
         for own in (names, intents[3][:4]):
             assert fitted(x, own).rejects(x).float().mean() < 0.1
+
+
+def test_names_of_which_some_are_poor_do_not_reject_what_belongs(intents):
+    x, _, names, _ = intents
+    names = np.float32(names * np.linspace(0.15, 1, len(names))[:, None])
+    assert 5 < np.median((x @ names.T).max(1)) < 6.2
+    assert fitted(x, names).rejects(x).float().mean() < 0.08
 
 
 def test_names_that_tell_nothing_are_not_refined_by_the_pile(intents):
