@@ -58,7 +58,7 @@ def _own_device(name: str) -> torch.device:
     if processes > gpus:
         raise InputError(
             f"Each of these {processes} processes needs a GPU, and PyTorch finds {gpus}.",
-            Remedy("Give torchrun --nproc-per-node {0}, or use {device} cpu.", gpus),
+            Remedy("Have torchrun start at most {0}, or use {device} cpu.", gpus),
         )
     device = torch.device(resolve_device("cuda").type, int(os.environ["LOCAL_RANK"]))
     torch.cuda.set_device(device)

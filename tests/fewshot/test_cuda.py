@@ -235,4 +235,4 @@ def test_torchrun_trains_on_every_gpu():
 def test_more_processes_than_gpus_are_refused():
     done = under_torchrun(torch.cuda.device_count() + 1)
     assert done.returncode != 0
-    assert "--nproc-per-node" in done.stderr
+    assert "needs a GPU" in done.stderr

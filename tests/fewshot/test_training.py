@@ -150,7 +150,7 @@ def test_a_process_without_a_gpu_of_its_own_is_refused_not_moved_to_the_cpu(trai
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert train("-o", "run").refused("2 processes", "--nproc-per-node 1")
+    assert train("-o", "run").refused("2 processes", "at most 1")
 
 
 def test_tim_smooths_labels_as_its_authors_do():
