@@ -3,7 +3,8 @@
 python -m reports.named_sets SET base|val|novel DATA -o FOLDER
 
 DATA holds cub200_2010/, mini_imagenet/, text/clinc.csv, and in grocery/ a checkout of
-github.com/marcusklasson/GroceryStoreDataset. FOLDER gets a folder of files for each class.
+github.com/marcusklasson/GroceryStoreDataset. `reports.named_texts` lists the other text sets.
+FOLDER gets a folder of files for each class.
 """
 
 import argparse
@@ -13,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from timm.data import ImageNetInfo
+
+from reports import named_texts
 
 CLASSES, DRAWN, KEPT = 12, 32, 31
 LOOK_ALIKES = "pepper", "potato", "tomato", "cucumber", "zucchini"
@@ -106,7 +109,7 @@ def main(arguments=None):
     makers = {"birds": birds, "mini": mini, "clinc": clinc, "fruit": grocery, "vegetables": grocery}
     makers["topics"] = topics
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=makers)
+    parser.add_argument("set", choices=[*makers, *named_texts.SETS])
     parser.add_argument("split", choices=["base", "val", "novel"])
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
@@ -115,12 +118,15 @@ def main(arguments=None):
         "birds": ["val", "novel"],
         "fruit": ["novel"],
         "vegetables": ["val"],
-        "topics": ["val"],
-    }
+    } | {name: ["val"] for name in ["topics", *named_texts.SETS]}
     if given.split not in splits.get(given.set, [given.split]):
         parser.error(f"{given.set} has no {given.split} classes")
-    suffix = "txt" if given.set in ("clinc", "topics") else "jpg"
-    for name, contents in makers[given.set](given.data, given.split).items():
+    if given.set in makers:
+        classes = makers[given.set](given.data, given.split)
+    else:
+        classes = named_texts.classes_of(given.set, given.data)
+    suffix = "txt" if given.set in ("clinc", "topics", *named_texts.SETS) else "jpg"
+    for name, contents in classes.items():
         (folder := given.output / name).mkdir(parents=True, exist_ok=True)
         for number, content in enumerate(contents):
             (folder / f"{number:02}.{suffix}").write_bytes(content)

@@ -104,7 +104,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _engine: Engine
     _rejector: Rejector | None
     _recogniser: Recogniser | None
-    _names: Names | None
 
     def __init__(
         self,
@@ -232,7 +231,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def uses_names(self) -> bool:
-        return self._names is not None
+        return bool(self.way_count) and isinstance(self._engine, NamedEngine)
 
     def pool_predictions(self) -> Predictions:
         """For the rows that the pool was given."""
@@ -344,40 +343,41 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._recogniser = None
         if len(rows):
             self._recogniser = Recogniser(pool.features[places], self.example_columns_)
-        self.name_vectors_, self.name_trust_, self._names = dict(names), 0.0, None
-        if names:
-            self._weigh_names()
-        if self.way_count:
+        self.name_vectors_, self.name_trust_ = dict(names), 0.0
+        if not (names and self._take_names(places[self.is_taught_])) and self.way_count:
             self._engine = self._engine_for(places[self.is_taught_], base)
 
-    def _weigh_names(self) -> None:
+    def _take_names(self, places: Indices) -> bool:
         """Give a way to each class that has only a name, unless the labels belie the names."""
         vectors = np.zeros((len(self.classes_) + 1, self.pool_.features.shape[1]), np.float32)
         for column, name in enumerate(self.classes_):
             vectors[column] = self.name_vectors_.get(name, 0)
+        if not (self._is_auto and vectors.any()):
+            return False
         unseen = np.setdiff1d(np.flatnonzero(vectors.any(1)), self._column_of_way)
         columns = np.r_[self._column_of_way, sorted(unseen, key=lambda c: vectors[c].tobytes())]
-        columns, examples = columns.astype(np.int64), self._examples
-        if not vectors.any():
-            return
-        names = Names.judged(vectors[columns], self.pool_, examples.features, examples.ways)
-        self.name_trust_ = names.trust
-        if names.trust >= _LEAST_TRUST or self.way_count < 2:
-            self._names, self._column_of_way = names, columns
+        columns = columns.astype(np.int64)
+        names = Names(torch.tensor(vectors[columns]), self.pool_)
+        engine = NamedEngine(names, places, self._examples, self._options)
+        self.name_trust_ = float(engine.weights["trust"])
+        if is_taken := self.name_trust_ >= _LEAST_TRUST or self.way_count < 2:
+            self._engine, self._column_of_way = engine, columns
+        return is_taken
+
+    @property
+    def _options(self) -> Options:
+        given, known = self.options or {}, [field.name for field in fields(Options)]
+        return Options(**{option_name(AUTO, name, known): given[name] for name in given})
 
     def _engine_for(self, places: Indices, base: Features | None) -> Engine:
-        given, examples = self.options or {}, self._examples
+        examples = self._examples
         if not self._is_auto:
             (spec,) = method_specs([self.method], {})
-            spec = spec.with_options(given)
+            spec = spec.with_options(self.options or {})
             return EpisodicEngine(spec, examples, base, self.together, self.seed)
-        known = [field.name for field in fields(Options)]
-        options = Options(**{option_name(AUTO, name, known): given[name] for name in given})
-        if self._names:
-            return NamedEngine(self.pool_, places, examples, options, self._names)
-        engine = PoolEngine(self.pool_, places, examples, options)
+        engine = PoolEngine(self.pool_, places, examples, self._options)
         if self.way_count > 1 and lengths_matter(examples, engine.roughly_held_out):
-            return NearestMean(examples, options.shares)
+            return NearestMean(examples, self._options.shares)
         return engine
 
     def _items(self, X: Any) -> tuple[Matrix, bool]:

@@ -13,9 +13,9 @@ from torch import Tensor
 from fewshot.data.features import Matrix
 from fewshot.labelling.calibration import fitted_scale
 from fewshot.labelling.constants import CONFIDENCE, NAMED_CONFIDENCE, NAMED_NOVELTY, NOVELTY
-from fewshot.labelling.naming import ENOUGH_TRUST, LEAST_KNOWN, NamePrior
+from fewshot.labelling.naming import NamePrior
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points
-from fewshot.labelling.spreading import Logits, Spreading, concentration_of
+from fewshot.labelling.spreading import Logits, Spreading
 
 Chances = Float[Tensor, " item"]
 _SUREST = 1e-4
@@ -23,7 +23,6 @@ _SUREST = 1e-4
 _MOST_WAYS, _MOST_SHOTS = 50, 8
 # Beyond so many examples a class, held-out ones begin to set the chance that a guess is right.
 _FEW_SHOTS, _MOST_HELD_OUT = 5, 1000
-_USUAL_BACKING, _AMPLE_MARGIN = 0.7, 10
 
 
 class Confidence:
@@ -100,57 +99,29 @@ class NamedConfidence:
     """With names there may be no example at all, so it looks at how well the names fit instead."""
 
     def __init__(self, spreading: Spreading, prior: NamePrior) -> None:
-        self._spreading, self._prior = spreading, prior
-        members = spreading.memberships
-        counts = members.sum(0)
-        self._concentration = concentration_of(counts)
-        backed = (members * prior.of_anchors).sum(0) + _USUAL_BACKING
-        self._unbacked = (1 - backed / (counts + 1)) * ~prior.has_examples
-        """For a class with only a name, how much of it the names would give to others."""
+        self._spreading, self._names, self._trust = spreading, prior.names, prior.weights["trust"]
+        self._is_bare = spreading.sizes == 0
 
-    def __call__(
-        self, points: Points, items: Matrix, blend: Tensor, spread: Tensor
-    ) -> tuple[Chances, Chances]:
-        """`blend` has the final probabilities, and `spread` those of the spreading alone."""
-        features = self.features(points, items, blend, spread)
-        ways, names = blend.shape[1], self._prior.names
-        novelty, chance = _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, ways)
-        # The weights know only close names. A broad one's own probability is about right, as far
-        # as the names tell anything.
-        belief = min(names.trust / ENOUGH_TRUST, 1)
-        own = (1 - novelty) * (belief * blend.amax(1).float() + (1 - belief) / ways)
-        is_bare = ~self._prior.has_examples[blend.argmax(1)]
-        return novelty, chance + is_bare * (1 - names.closeness**4) * (own - chance)
+    def __call__(self, points: Points, items: Matrix, blend: Tensor) -> tuple[Chances, Chances]:
+        """`blend` has the final probabilities."""
+        features = self.features(points, items, blend)
+        return _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, blend.shape[1])
 
-    def features(
-        self, points: Points, items: Matrix, blend: Tensor, spread: Tensor
-    ) -> dict[str, Chances]:
-        spreading, names = self._spreading, self._prior.names
-        ones, ways = torch.ones(len(blend)), max(blend.shape[1], 2)
+    def features(self, points: Points, items: Matrix, blend: Tensor) -> dict[str, Chances]:
+        spreading, names, ones = self._spreading, self._names, torch.ones(len(blend))
         best, log_odds = blend.argmax(1, keepdim=True), blend.amax(1).logit(_SUREST).float()
-        is_bare, unbacked = ~self._prior.has_examples[best[:, 0]], self._unbacked[best[:, 0]]
-        margins = names.margins(items)
-        margin = (margins.amax(1) / names.usual_margin).clamp(0, 1)
+        margin = (names.margins(items).amax(1) / names.usual_margin).clamp(0, 1)
         likeness = spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1)
         remoteness = ones
         if len(spreading.codes):
             remoteness = 1 - spreading.space.closeness(points, spreading.examples.core)
         return {
             "constant": ones,
-            "rivals": np.log(min(ways, _MOST_WAYS)) * ones,
-            "per_class": ones / ways,
-            # How sure the guess is, and how sure the spreading is, as far as that is trusted.
             "log_odds": log_odds,
-            "spread": names.trust * spread.gather(1, best)[:, 0].logit(_SUREST).float(),
-            # For a guess that rests on a name: whether the names describe the pool and the item,
-            "doubt": (1 - names.trust) * is_bare * (1 + log_odds.clamp_min(0)),
-            "vagueness": is_bare * (2 * LEAST_KNOWN / names.usual_margin),
-            "own_margin": is_bare * (margins.gather(1, best)[:, 0] / _AMPLE_MARGIN).clamp(0, 1),
-            # and whether they back its class. A pool of few classes may be under a wrong name.
-            "unbacked": unbacked,
-            "unbacked_concentration": unbacked * self._concentration,
+            # Whether the guess rests on a name that is not trusted.
+            "doubt": (1 - self._trust) * self._is_bare[best[:, 0]] * (1 + log_odds.clamp_min(0)),
             # How well any name fits the item, how like its class it is, and how near an example is.
-            "margin": names.trust * margin,
+            "margin": self._trust * margin,
             "likeness": likeness,
             "shortfall": (1.2 - margin - likeness).clamp_min(0),
             "remoteness": remoteness,

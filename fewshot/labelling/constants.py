@@ -8,6 +8,4 @@ FITTED: dict[str, dict[str, float]] = json.loads(FILE.read_bytes())
 SPACE, SPREADING, NOVELTY, CONFIDENCE = (
     FITTED[name] for name in ("space", "spreading", "novelty", "confidence")
 )
-NAMING, BLENDING, NAMED_NOVELTY, NAMED_CONFIDENCE = (
-    FITTED[name] for name in ("naming", "blending", "named_novelty", "named_confidence")
-)
+NAMED_NOVELTY, NAMED_CONFIDENCE = FITTED["named_novelty"], FITTED["named_confidence"]

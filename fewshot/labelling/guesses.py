@@ -57,6 +57,10 @@ class Examples:
                 found[rows[block]] = ~is_near.any(1).numpy()
         return found
 
+    def without(self, rows: Indices) -> "Examples":
+        identities = None if self.identities is None else np.delete(self.identities, rows)
+        return Examples(np.delete(self.features, rows, 0), np.delete(self.ways, rows), identities)
+
     def without_copies(self) -> tuple[Matrix, Indices]:
         return self.features[self.is_original], self.ways[self.is_original]
 

@@ -1,158 +1,107 @@
-"""The engine with class names: spreading with the names as a prior, blended with a plainer guess.
+"""The engine with class names: spreading with the names as a prior, blended with plainer guesses.
 
 That spreading suits piles whose classes are tight clusters of like size. Elsewhere it can fall far
-behind the labels alone, or with no labels behind the nearest name, so those take over.
+behind the labels alone or the nearest name. The pile's signs decide the weight of each.
 """
 
-import math
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
 from jaxtyping import Float
-from scipy import special
 from torch import Tensor
 
 from fewshot.data.features import Indices, Matrix
 from fewshot.labelling.confidence import NamedConfidence
-from fewshot.labelling.constants import BLENDING
 from fewshot.labelling.guesses import Examples
-from fewshot.labelling.naming import MAJORITY, NamePrior, Names
+from fewshot.labelling.name_signs import signs_of_guesses, signs_of_labels, signs_of_names
+from fewshot.labelling.name_weights import sign_table, weights_for
+from fewshot.labelling.naming import NamePrior, Names
 from fewshot.labelling.novelty import NameRejector
 from fewshot.labelling.pool import Points, Pool
 from fewshot.labelling.pool_engine import PoolEngine
-from fewshot.labelling.spreading import Options
-from fewshot.labelling.verdicts import Verdict
-from gaussianize.stats.samples import Floats
+from fewshot.labelling.spreading import Logits, Options, Spreading
+from fewshot.labelling.verdicts import Verdict, restated
 
 Probabilities = Float[Tensor, "item way"]
-# A name that leads a dominant way's by this margin keeps its item.
-_CLEAR_LEAD = 3.0
+_SAMPLE = 1000
 _TINY = 1e-12
-
-
-class Parts(NamedTuple):
-    spread: Probabilities
-    """From spreading with the names."""
-    guarded: Probabilities
-    """The same, after a dominant way has been given back its items."""
-    plain: Verdict
-    """From the labels alone, for the ways that have examples. With none, from the names alone."""
-    broad: Probabilities
-    """The last word of broad names. It is even for other names."""
 
 
 class NamedEngine(PoolEngine):
     """Ways after those of the `examples` have only their names."""
 
-    def __init__(
-        self, pool: Pool, rows: Indices, examples: Examples, options: Options, names: Names
-    ) -> None:
+    def __init__(self, names: Names, rows: Indices, examples: Examples, options: Options) -> None:
+        super().__init__(names.pool, rows, examples, options)
         self.names = names
-        super().__init__(pool, rows, examples, options)
-        self._of_labels = PoolEngine(pool, rows, examples, options) if len(rows) else None
-        assert self.spreading.prior
-        self.prior = self.spreading.prior
+        self.of_labels = PoolEngine(names.pool, rows, examples, options) if len(rows) else None
+
+    @cached_property
+    def signs(self) -> Float[Tensor, "way sign"]:
+        names, pool, signs = self.names, self._pool, signs_of_names(self.names)
+        if self.of_labels:
+            is_original = self._examples.is_original
+            rows, codes = self._rows[is_original], torch.tensor(self._examples.ways[is_original])
+            around = pool.points.take(rows).around(names.chances())
+            signs |= signs_of_labels(names, names.chances(pool.features[rows]), around, codes)
+            if len(others := np.setdiff1d(pool.space.rows, self._rows)[:_SAMPLE]):
+                items = pool.features[others]
+                alone = self.of_labels._verdict(pool.points.take(others), items)
+                signs |= signs_of_guesses(names.chances(items), alone)
+        return sign_table(signs, len(names.vectors))
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        return weights_for(self.signs)
+
+    @cached_property
+    def prior(self) -> NamePrior:
+        return NamePrior(self.names, self.weights)
+
+    @cached_property
+    def spreading(self) -> Spreading:
+        return self._spreading(self.prior)
 
     @cached_property
     def rejector(self) -> NameRejector:
-        return NameRejector(self.names, self.spreading, self._pool)
+        return NameRejector(self.names, self.spreading)
 
     @cached_property
     def named_confidence(self) -> NamedConfidence:
         return NamedConfidence(self.spreading, self.prior)
 
-    @cached_property
-    def held_out(self) -> Floats:
-        named = self._held_out()
-        if not (labels := self._of_labels):
-            return named
-        with_names, alone = (
-            torch.tensor(special.softmax(own, 1)) for own in (named, labels.held_out)
-        )
-        novelty = torch.tensor(labels.of_pool.novelty).mean().expand(len(named))
-        plain = Verdict(alone, alone.amax(1), novelty)
-        broad = self.prior.of_broad_names(self._examples.features)
-        return self.blended(Parts(with_names, with_names, plain, broad)).log().numpy()
-
-    def parts(self, points: Points, items: Matrix) -> Parts:
-        spread = self.spreading.logits(points, items).double().softmax(1)
-        if self._of_labels:
-            plain = self._of_labels._verdict(points, items)
-        else:
-            nearest = self.names.margins(items).double().softmax(1)
-            plain = Verdict(nearest, nearest.amax(1), torch.ones_like(nearest[:, 0]))
-        return Parts(spread, self._guarded(spread, items), plain, self.prior.of_broad_names(items))
-
-    @property
-    def plain_share(self) -> Tensor:
-        """The plainer guess's part of the blend."""
-        if not self._of_labels:
-            return torch.tensor(1 - self.names.trust * self.names.closeness)
-        odds = sum(BLENDING[name] * sign for name, sign in self.signs.items())
-        return torch.as_tensor(odds).sigmoid()
-
-    @cached_property
-    def signs(self) -> dict[str, float]:
-        """That the labels alone will do: many of them, a class that fills the pool, poor names."""
-        assert self._of_labels
-        alone = self._of_labels.spreading
-        counts = alone.memberships.sum(0) + alone.sizes
-        return {
-            "constant": 1.0,
-            "shots": math.log(alone.sizes.mean()),
-            "largest": float(counts.max() / counts.sum()),
-            "distrust": 1 - self.names.trust,
-            "errors": self.prior.errors,
-        }
-
-    def blended(self, parts: Parts) -> Probabilities:
-        named, plain = parts.guarded + _TINY, parts.plain
-        count, share = plain.probabilities.shape[1], self.plain_share
-        seen, unseen = named[:, :count], named[:, count:]
-        seen = (1 - share) * seen + share * seen.sum(1, keepdim=True) * plain.probabilities
-        # Where random labels are mostly of one class, a mere name takes only what is unlike them.
-        sizes = self.spreading.sizes
-        power = BLENDING["unseen"] * float(sizes.max() / (sizes.sum() + 2))
-        power = power * self.prior.seems_random
-        unseen = unseen * (plain.novelty[:, None] + _TINY) ** power
-        blend = torch.cat([seen, unseen], 1) * parts.broad
-        return blend / blend.sum(1, keepdim=True)
+    def blended(self, points: Points, items: Matrix, alone: Verdict | None) -> Probabilities:
+        """`alone` is what the labels alone say of the items."""
+        weights = self.weights
+        logits = weights["of_spreading"] * self.spreading.logits(points, items)
+        logits = logits + weights["of_names"] * self.prior.log_chances(items)
+        logits = logits + weights["final_offset"]
+        nearest = self.names.chances(items, weights["nearest_slope"]).double()
+        if alone is None:
+            return torch.lerp(logits.double().softmax(1), nearest, weights["nearest_share"].double())
+        seen = alone.probabilities.shape[1]
+        guess = restated(alone.probabilities, alone.chance / (1 - alone.novelty + _TINY))
+        logs = (guess + _TINY).log()
+        # A class with no example takes more of the items that are unlike the examples.
+        of_labels = [
+            weights["of_labels"] * (logs - logs.amax(1, keepdim=True)).clamp_min(-6),
+            weights["unseen"][seen:] * (alone.novelty[:, None] + 1e-3).log(),
+        ]
+        blend = (logits + torch.cat(of_labels, 1)).softmax(1)
+        blend = torch.lerp(blend, nearest, weights["nearest_share"].double())
+        shared = torch.cat([blend[:, :seen].sum(1, keepdim=True) * guess, blend[:, seen:]], 1)
+        return torch.lerp(blend, shared, weights["labels_share"].double())
 
     def _verdict(self, points: Points, features: Matrix) -> Verdict:
-        parts = self.parts(points, features)
-        probabilities = self.blended(parts)
-        novelty, chance = self.named_confidence(points, features, probabilities, parts.spread)
+        alone = self.of_labels._verdict(points, features) if self.of_labels else None
+        probabilities = self.blended(points, features, alone)
+        novelty, chance = self.named_confidence(points, features, probabilities)
         return Verdict(probabilities, chance.double(), novelty.double())
 
-    def _guarded(self, spread: Probabilities, items: Matrix) -> Probabilities:
-        """Until every way has an example, the names are what judges an item without the pool."""
-        if not len(self._dominant):
-            return spread
-        has_examples = self.prior.has_examples
-        if has_examples.all():
-            is_kept, alone, _ = self._given_back(spread, items)
-            return alone.where(is_kept[:, None], spread)
-        margins, best = self.names.margins(items).double(), spread.argmax(1)
-        nearest, is_dominant = margins.argmax(1), self._is_dominant
-        is_kept = is_dominant[nearest] & (nearest != best) & ~has_examples[best]
-        # A rare class has too few items to vouch for one another, so its name must.
-        lead = margins.amax(1) - margins.gather(1, best[:, None])[:, 0]
-        is_clear = self.names.trust * lead > _CLEAR_LEAD
-        is_kept = is_kept | (is_clear & is_dominant[best] & ~has_examples[nearest])
-        return margins.softmax(1).where(is_kept[:, None], spread)
+    def _logits(self, points: Points, features: Matrix) -> Logits:
+        return (self._verdict(points, features).probabilities + _TINY).log()
 
-    def _dominant_ways(self) -> Indices:
-        if self.prior.has_examples.all():
-            return super()._dominant_ways()
-        # Spreading may even out a wide name's items, but not heap them under another name.
-        counts, least = self.spreading.memberships.sum(0), self._dominant_share
-        is_heaped = counts.max() > least * counts.sum()
-        return np.flatnonzero(self.prior.shares > (least if is_heaped else MAJORITY))
-
-    def _prior(self, pool: Pool, rows: Indices, codes: Tensor) -> NamePrior:
-        return NamePrior(self.names, pool, rows, codes)
-
-    def _on(self, pool: Pool, rows: Indices) -> Self:
-        return type(self)(pool, rows, self._examples, self._options, self.names)
+    def _with(self, pool: Pool, rows: Indices, examples: Examples) -> Self:
+        names = self.names if pool is self._pool else Names(self.names.vectors, pool)
+        return type(self)(names, rows, examples, self._options)

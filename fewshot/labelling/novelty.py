@@ -12,7 +12,7 @@ from fewshot.data.features import Indices, Matrix
 from fewshot.labelling.calibration import conformal_floor
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.naming import LEAST_KNOWN, Names
-from fewshot.labelling.pool import ROWS_AT_ONCE, Points, Pool, directions
+from fewshot.labelling.pool import ROWS_AT_ONCE, Points, directions
 from fewshot.labelling.spreading import Spreading
 from fewshot.methods.solvers.geometry import unit
 from fewshot.methods.solvers.whitening import Whitening
@@ -107,13 +107,12 @@ class NameRejector:
     are strangers. Names that describe the pool poorly cannot tell who is, and turn away little.
     """
 
-    def __init__(self, names: Names, spreading: Spreading, pool: Pool) -> None:
-        self._names, self._spreading, space = names, spreading, pool.space
-        anchors = pool.features[space.rows]
-        best = self._suitability(space.anchors, anchors).amax(1)
+    def __init__(self, names: Names, spreading: Spreading) -> None:
+        self._names, self._spreading = names, spreading
+        best = self._suitability(spreading.space.anchors, None).amax(1)
         median, upper = best.quantile(torch.tensor([0.5, 0.75])).tolist()
         bar = min(median - _REACH * (upper - median), _HIGHEST_BAR * median)
-        margins = names.margins(anchors).amax(1)
+        margins = names.margins().amax(1)
         most = float(np.interp(margins.median(), _POOR_AND_GOOD, _MOST_REJECTED))
         bar = min(max(bar, median / 2), float(best.quantile(most)))
         self._bar = bar - abs(bar) * 10 / (len(best) + 10)
@@ -124,7 +123,7 @@ class NameRejector:
         suitability = self._suitability(self._spreading.space.locate(items), items)
         return suitability.lt(self._bar) | self._names.margins(items).lt(self._least_margin)
 
-    def _suitability(self, points: Points, items: Matrix) -> Tensor:
+    def _suitability(self, points: Points, items: Matrix | None) -> Tensor:
         margins = self._names.margins(items) / self._names.usual_margin
         return margins + self._spreading.likeness(points)
 

@@ -16,7 +16,7 @@ from fewshot.labelling.naming import NamePrior
 from fewshot.labelling.novelty import novel_groups
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points, Pool
 from fewshot.labelling.repeats import folds_of
-from fewshot.labelling.spreading import Options, Spreading
+from fewshot.labelling.spreading import Logits, Options, Spreading
 from fewshot.labelling.verdicts import Verdict
 from gaussianize._user_io.progress import track
 from gaussianize.stats.samples import Floats
@@ -37,21 +37,23 @@ class PoolEngine:
 
     def __init__(self, pool: Pool, rows: Indices, examples: Examples, options: Options) -> None:
         self._pool, self._rows, self._examples, self._options = pool, rows, examples, options
-        self.spreading = self._spreading(pool, rows, examples.ways)
 
-    def _spreading(self, pool: Pool, rows: Indices, ways: Indices) -> Spreading:
+    @cached_property
+    def spreading(self) -> Spreading:
+        return self._spreading(None)
+
+    def _spreading(self, prior: NamePrior | None) -> Spreading:
         """An example that is given twice counts once."""
-        rows, ways = np.unique([rows, ways], axis=1)
-        codes = torch.tensor(ways)
-        prior = self._prior(pool, rows, codes)
-        return Spreading(pool.space, pool.points.take(rows), codes, self._options, prior)
+        rows, ways = np.unique([self._rows, self._examples.ways], axis=1)
+        points = self._pool.points.take(rows)
+        return Spreading(self._pool.space, points, torch.tensor(ways), self._options, prior)
 
-    def _prior(self, pool: Pool, rows: Indices, codes: Tensor) -> NamePrior | None:
-        return None
+    def _with(self, pool: Pool, rows: Indices, examples: Examples) -> Self:
+        """An engine like this one, for examples at these rows of a pool."""
+        return type(self)(pool, rows, examples, self._options)
 
-    def _on(self, pool: Pool, rows: Indices) -> Self:
-        """The same examples, at these rows of another pool."""
-        return type(self)(pool, rows, self._examples, self._options)
+    def _logits(self, points: Points, features: Matrix) -> Logits:
+        return self.spreading.logits(points, features)
 
     def _first_round(self, kept: NDArray[np.bool_]) -> Spreading:
         no_steps = replace(self._options, steps=0)
@@ -72,7 +74,7 @@ class PoolEngine:
         if self._has_no_pool:
             return self
         pool = Pool(self._examples.features, self._pool.whitening)
-        return self._on(pool, pool.rows)
+        return self._with(pool, pool.rows, self._examples)
 
     @property
     def fold_count(self) -> int | None:
@@ -82,9 +84,6 @@ class PoolEngine:
 
     @cached_property
     def held_out(self) -> Floats:
-        return self._held_out()
-
-    def _held_out(self) -> Floats:
         """Hidden examples rejoin the pool as unlabelled items, or come later if there is none."""
         features, ways = self._examples.features, self._examples.ways
         logits = np.full((len(ways), len(self.spreading.sizes)), np.nan)
@@ -97,8 +96,8 @@ class PoolEngine:
             else:
                 pool, rows = self._pool, np.delete(self._rows, hidden)
                 points = pool.points.take(self._rows[hidden])
-            others = self._spreading(pool, rows, np.delete(ways, hidden))
-            logits[hidden] = others.logits(points, features[hidden]).numpy()
+            others = self._with(pool, rows, self._examples.without(hidden))
+            logits[hidden] = others._logits(points, features[hidden]).numpy()
         return logits
 
     def roughly_held_out(self) -> Floats:
@@ -133,7 +132,8 @@ class PoolEngine:
             return self.alone(items)
         larger = Pool(np.concatenate([pool.features, items[is_new]]), pool.whitening)
         places[is_new] = len(pool.features) + np.arange(is_new.sum())
-        return self._on(larger, larger.rows[self._rows]).of_pool.take(larger.rows[places])
+        engine = self._with(larger, larger.rows[self._rows], self._examples)
+        return engine.of_pool.take(larger.rows[places])
 
     @cached_property
     def of_pool(self) -> Guesses:
@@ -178,19 +178,12 @@ class PoolEngine:
             probabilities[rows], chance[rows], _ = self._inductive.verdict(items[rows])
         return probabilities, chance
 
-    @cached_property
-    def _dominant(self) -> Indices:
-        return self._dominant_ways() if self._options.shares == "unknown" else np.empty(0, np.int64)
-
     @property
     def _is_dominant(self) -> Tensor:
         return torch.tensor(np.isin(np.arange(len(self.spreading.sizes)), self._dominant))
 
-    @property
-    def _dominant_share(self) -> float:
-        return float(np.clip(2 / len(self.spreading.sizes), *_DOMINANT))
-
-    def _dominant_ways(self) -> Indices:
+    @cached_property
+    def _dominant(self) -> Indices:
         """The ways to which the examples alone give a large part of the pool.
 
         Such a pool may hold no other class, and spreading would hand its clusters to absent ones.
@@ -198,9 +191,9 @@ class PoolEngine:
         """
         is_unlabelled = self.spreading.is_unlabelled
         counts = self.spreading.memberships[is_unlabelled].argmax(1).bincount(minlength=1)
-        least = self._dominant_share
+        least = float(np.clip(2 / len(self.spreading.sizes), *_DOMINANT))
         # The first test spares a varied pool the work.
-        if 1.5 * counts.max() <= least * counts.sum():
+        if self._options.shares != "unknown" or 1.5 * counts.max() <= least * counts.sum():
             return np.empty(0, np.int64)
         items = self._pool.features[self._pool.space.rows[is_unlabelled.numpy()][:_VOTERS]]
         alone = self._inductive.spreading

@@ -10,8 +10,10 @@ and by evening out the classes where all seem present.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from jaxtyping import Float, Int
@@ -52,7 +54,10 @@ class Spreading:
         prior: NamePrior | None = None,
     ) -> None:
         self.space, self.examples, self.codes, self._options = space, examples, codes, options
-        self.prior, self._fitted = prior, prior.weights if prior else SPREADING
+        self.prior = prior
+        self._fitted: Mapping[str, Any] = SPREADING
+        if prior:
+            self._fitted = {**SPREADING, "prior": 0, **prior.weights}
         self._one_hot = one_hot(codes, len(prior.worth) if prior else -1).float()
         self.sizes = self._one_hot.sum(0)
         self._sums, self._weights = self._one_hot.T @ examples.smooth, self.sizes
@@ -61,7 +66,7 @@ class Spreading:
             self._sums = self._sums + prior.worth[:, None] * prior.smooth
             self._weights, roots = self.sizes + prior.worth, (prior.worth + 1e-9).sqrt().diag()
             inputs, targets = torch.cat([inputs, roots @ prior.plain]), torch.cat([targets, roots])
-        self.regression = Ridge(inputs, targets, SPREADING["penalty"])
+        self.regression = Ridge(inputs, targets, self._fitted["penalty"])
         self._scored: tuple[Points, Logits] | None = None
         anchors, is_anchor = space.anchors, examples.anchor >= 0
         self._given = torch.zeros(len(anchors.plain), len(self.sizes))
@@ -92,7 +97,7 @@ class Spreading:
         logits = points.by_blocks(lambda block, rows: self._without_own(block, scores[rows]))
         if self._pooled:
             logits = logits + self._fitted["pooled"] * self._pooled(points) / self.space.spread
-        return self.prior.joined(logits, items) if self.prior else logits
+        return logits + self.prior.say(items) if self.prior else logits
 
     def scores(self, points: Points) -> Logits:
         """The regression's. Those of the anchors and of the pool are each asked for in a run."""
