@@ -176,8 +176,9 @@ def outcomes(tasks):
     return pd.concat(tables)
 
 
-def fit_chances(table, fitted=(constants.NOVELTY, constants.CONFIDENCE)):
+def fit_chances(table):
     """The two logistic regressions at once, since their product is the stated probability."""
+    fitted = constants.NOVELTY, constants.CONFIDENCE
     designs = [torch.tensor(table[[*own]].to_numpy()) for own in fitted]
     weights = [torch.zeros(len(own), dtype=float, requires_grad=True) for own in fitted]
     columns = table[["is_novel", "is_right", "weight", "cost"]].to_numpy()

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cosine
 
 from benchmarks.labels_piles import by_class
 from benchmarks.names_piles import pile, suggested
@@ -90,12 +91,29 @@ def _labellings(features, truth, vectors, random):
             yield f"{shots} a class", by_class(truth, present, shots, random)
 
 
-def cases(data, random):
-    """Several that share one pile."""
+def _are_apart(first, second):
+    """Sets that were cut from one source, or two alike, have nearly the same mean."""
+    return cosine(first.features.mean(0), second.features.mean(0)) > 0.25
+
+
+def _with_foreigners(features, truth, other, random):
+    """Strangers from another set, unlike those from classes that the list leaves out."""
+    count = max(int(len(truth) * random.choice([0.02, 0.1, 0.25])), 1)
+    foreign = other.features[random.permutation(len(other.features))[:count]]
+    order = random.permutation(len(truth) + len(foreign))
+    return np.r_[features, foreign][order], np.r_[truth, [-1] * len(foreign)][order]
+
+
+def cases(data, sets, random):
+    """Several that share one pile of `data`. Strangers may come from the other `sets`."""
     shape = _one_of(SHAPES, random)
     features, truth, vectors = _pile(data, shape, random)
     if len(truth) < 12:
         return
+    others = [own for own in sets if own.backbone == data.backbone and _are_apart(own, data)]
+    if others and shape != "a rest" and random.random() < 0.2:
+        other = others[random.integers(len(others))]
+        features, truth = _with_foreigners(features, truth, other, random)
     vectors = vectors * np.float32(np.exp(random.normal(0, 0.1)))
     everything = np.arange(len(truth))
     labellings = [("none", everything[:0]), *_labellings(features, truth, vectors, random)]

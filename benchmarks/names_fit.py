@@ -13,12 +13,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
-from benchmarks.labels_fit import ITEMS_A_TASK, fit_chances, rounded
+from benchmarks.labels_fit import ITEMS_A_TASK, rounded
 from benchmarks.names_cases import cases
 from benchmarks.names_piles import load_named
 from fewshot.labelling import constants, name_weights
+from fewshot.labelling.confidence import named_features
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.named_engine import NamedEngine
 from fewshot.labelling.naming import Names
@@ -82,7 +84,7 @@ def tasks_of(drawn):
 
 def blend_of(task):
     """With the present weights. The engine keeps its signs, and nothing that depends on them."""
-    for stale in ("weights", "prior", "spreading", "named_confidence"):
+    for stale in ("weights", "prior", "spreading"):
         vars(task.engine).pop(stale, None)
     return task.engine.blended(task.points, task.items, task.alone)
 
@@ -121,15 +123,18 @@ def fit_weights(tasks, steps, random):
         layer.requires_grad_(False).round_(decimals=3)
 
 
-def outcomes(tasks):
+def fit_novelty(tasks):
     tables = []
-    for number, task in enumerate(tasks):
+    for task in tasks:
         blend = blend_of(task)
-        columns = task.engine.named_confidence.features(task.points, task.items, blend)
-        columns |= {"is_novel": task.truth < 0, "is_right": blend.argmax(1) == task.truth}
-        table = pd.DataFrame({name: own.double().numpy() for name, own in columns.items()})
-        tables.append(table[:ITEMS_A_TASK].assign(task=number, weight=1.0, cost=1.0))
-    return pd.concat(tables)
+        columns = named_features(vars(task.engine).pop("spreading"), task.points, task.items, blend)
+        columns["is_novel"] = task.truth < 0
+        tables.append(pd.DataFrame({name: own.numpy() for name, own in columns.items()}))
+    table, weights = pd.concat(own[:ITEMS_A_TASK] for own in tables), constants.NAMED_NOVELTY
+    regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
+    regression.fit(table[[*weights]].astype(float), table["is_novel"])
+    weights.update(zip(weights, rounded(regression.coef_[0]), strict=True))
+    constants.FILE.write_text(json.dumps(constants.FITTED, indent=2) + "\n")
 
 
 def write_weights():
@@ -145,11 +150,11 @@ def write_weights():
 
 def fit(sets, piles, steps):
     random = np.random.default_rng(0)
-    tasks = [task for data in sets for _ in range(piles) for task in tasks_of(cases(data, random))]
+    drawn = (cases(data, sets, random) for data in sets for _ in range(piles))
+    tasks = [task for own in drawn for task in tasks_of(own)]
     fit_weights(tasks, steps, random)
     write_weights()
-    fit_chances(outcomes(tasks), (constants.NAMED_NOVELTY, constants.NAMED_CONFIDENCE))
-    constants.FILE.write_text(json.dumps(constants.FITTED, indent=2) + "\n")
+    fit_novelty(tasks)
 
 
 if __name__ == "__main__":

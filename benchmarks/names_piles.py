@@ -17,6 +17,7 @@ class NamedSet(NamedTuple):
     """Of each class's name."""
     blank: np.ndarray
     """Of as many names that tell nothing."""
+    backbone: str = ""
 
 
 def load_named(path):
@@ -25,7 +26,7 @@ def load_named(path):
     encoder = load_text_encoder(data.provenance.backbone)
     blank = [f"type {chr(65 + at % 26)}{at // 26 or ''}" for at in range(len(data.classes))]
     vectors = map(encoder.name_vectors, (data.classes, blank))
-    return NamedSet(path, data.features, data.codes, *vectors)
+    return NamedSet(path, data.features, data.codes, *vectors, data.provenance.backbone)
 
 
 def pile(data, counts, random, strangers=0):

@@ -277,13 +277,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.bincount(ways, minlength=self.way_count)
 
     def rejects(self, items: Matrix) -> Tensor:
-        """A name speaks for its class until that has examples enough to do so."""
-        if not isinstance(self._engine, NamedEngine):
-            return self.rejector().rejects(items)
-        can_judge = np.count_nonzero(self._sizes) > 1 and self._sizes.max() > 1
-        is_silent = torch.tensor((self._sizes >= 2) & can_judge)
-        is_odd = (self._engine.rejector.misfits(items) | is_silent).all(1)
-        return is_odd & self.rejector().rejects(items) if can_judge else is_odd
+        if isinstance(self._engine, NamedEngine):
+            return self._engine.rejects(items, self.rejector)
+        return self.rejector().rejects(items)
 
     def parts(self) -> tuple[Engine, Indices, Recogniser | None]:
         """What an export traces: the engine, each way's column, and what knows the examples."""

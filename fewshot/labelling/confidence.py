@@ -12,8 +12,7 @@ from torch import Tensor
 
 from fewshot.data.features import Matrix
 from fewshot.labelling.calibration import fitted_scale
-from fewshot.labelling.constants import CONFIDENCE, NAMED_CONFIDENCE, NAMED_NOVELTY, NOVELTY
-from fewshot.labelling.naming import NamePrior
+from fewshot.labelling.constants import CONFIDENCE, NOVELTY
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points
 from fewshot.labelling.spreading import Logits, Spreading
 
@@ -55,7 +54,9 @@ class Confidence:
 
     def __call__(self, points: Points, logits: Logits) -> tuple[Chances, Chances]:
         """Each item's chance of being novel, and of being guessed right."""
-        novelty, chance = _chances(self.features(points, logits), NOVELTY, CONFIDENCE, self._ways)
+        features = self.features(points, logits)
+        novelty = logistic(features, NOVELTY)
+        chance = (1 - novelty) * (logistic(features, CONFIDENCE) if self._ways > 1 else 1)
         if not self._say:
             return novelty, chance
         # The scale is that of the first round, which is right less often than the last.
@@ -95,50 +96,30 @@ class Confidence:
         }
 
 
-class NamedConfidence:
-    """With names there may be no example at all, so it looks at how well the names fit instead."""
-
-    def __init__(self, spreading: Spreading, prior: NamePrior) -> None:
-        self._spreading, self._names, self._trust = spreading, prior.names, prior.weights["trust"]
-        self._is_bare = spreading.sizes == 0
-
-    def __call__(self, points: Points, items: Matrix, blend: Tensor) -> tuple[Chances, Chances]:
-        """`blend` has the final probabilities."""
-        features = self.features(points, items, blend)
-        return _chances(features, NAMED_NOVELTY, NAMED_CONFIDENCE, blend.shape[1])
-
-    def features(self, points: Points, items: Matrix, blend: Tensor) -> dict[str, Chances]:
-        spreading, names, ones = self._spreading, self._names, torch.ones(len(blend))
-        best, log_odds = blend.argmax(1, keepdim=True), blend.amax(1).logit(_SUREST).float()
-        margin = (names.margins(items).amax(1) / names.usual_margin).clamp(0, 1)
-        likeness = spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1)
-        remoteness = ones
-        if len(spreading.codes):
-            remoteness = 1 - spreading.space.closeness(points, spreading.examples.core)
-        return {
-            "constant": ones,
-            "log_odds": log_odds,
-            # Whether the guess rests on a name that is not trusted.
-            "doubt": (1 - self._trust) * self._is_bare[best[:, 0]] * (1 + log_odds.clamp_min(0)),
-            # How well any name fits the item, how like its class it is, and how near an example is.
-            "margin": self._trust * margin,
-            "likeness": likeness,
-            "shortfall": (1.2 - margin - likeness).clamp_min(0),
-            "remoteness": remoteness,
-        }
+def named_features(
+    spreading: Spreading, points: Points, items: Matrix, blend: Tensor
+) -> dict[str, Chances]:
+    """With names there may be no example, so novelty rests on how well the names fit instead."""
+    assert spreading.prior
+    names, trust = spreading.prior.names, spreading.prior.weights["trust"]
+    ones, best = torch.ones(len(blend)), blend.argmax(1, keepdim=True)
+    margin = (names.margins(items).amax(1) / names.usual_margin).clamp(0, 1)
+    likeness = spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1)
+    return {
+        "constant": ones,
+        "log_odds": blend.amax(1).logit(_SUREST).float(),
+        # How well any name fits the item, and how like its class it is. Good names tell more.
+        "trust": trust * ones,
+        "margin": margin,
+        "trusted_margin": trust * margin,
+        "likeness": likeness,
+        "trusted_likeness": trust * likeness,
+        "shortfall": (1 - margin - likeness).clamp_min(0),
+    }
 
 
-def _chances(
-    features: dict[str, Chances],
-    of_novelty: dict[str, float],
-    of_right: dict[str, float],
-    ways: int,
-) -> tuple[Chances, Chances]:
-    novelty, right = (
-        sum((w * features[name] for name, w in weights.items()), torch.zeros(())).sigmoid()
-        for weights in (of_novelty, of_right)
-    )
-    return novelty, (1 - novelty) * right if ways > 1 else 1 - novelty
+def logistic(features: dict[str, Chances], weights: dict[str, float]) -> Chances:
+    return sum((w * features[name] for name, w in weights.items()), torch.zeros(())).sigmoid()
 
 
 def _shrinkage(count: int, prior: int) -> float:

@@ -4,6 +4,7 @@ That spreading suits piles whose classes are tight clusters of like size. Elsewh
 behind the labels alone or the nearest name. The pile's signs decide the weight of each.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
@@ -13,12 +14,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.data.features import Indices, Matrix
-from fewshot.labelling.confidence import NamedConfidence
+from fewshot.labelling.confidence import logistic, named_features
+from fewshot.labelling.constants import NAMED_NOVELTY
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.name_signs import signs_of_guesses, signs_of_labels, signs_of_names
 from fewshot.labelling.name_weights import sign_table, weights_for
 from fewshot.labelling.naming import NamePrior, Names
-from fewshot.labelling.novelty import NameRejector
+from fewshot.labelling.novelty import Rejector, novelty_bar
 from fewshot.labelling.pool import Points, Pool
 from fewshot.labelling.pool_engine import PoolEngine
 from fewshot.labelling.spreading import Logits, Options, Spreading
@@ -45,7 +47,7 @@ class NamedEngine(PoolEngine):
             rows, codes = self._rows[is_original], torch.tensor(self._examples.ways[is_original])
             around = pool.points.take(rows).around(names.chances())
             signs |= signs_of_labels(names, names.chances(pool.features[rows]), around, codes)
-            if len(others := np.setdiff1d(pool.space.rows, self._rows)[:_SAMPLE]):
+            if len(others := self._unlabelled[:_SAMPLE]):
                 items = pool.features[others]
                 alone = self.of_labels._verdict(pool.points.take(others), items)
                 signs |= signs_of_guesses(names.chances(items), alone)
@@ -63,13 +65,24 @@ class NamedEngine(PoolEngine):
     def spreading(self) -> Spreading:
         return self._spreading(self.prior)
 
-    @cached_property
-    def rejector(self) -> NameRejector:
-        return NameRejector(self.names, self.spreading)
+    def rejects(self, items: Matrix, of_examples: Callable[[], Rejector]) -> Tensor:
+        """The names speak for the classes until each has examples enough to do so."""
+        ways = self._examples.ways[self._examples.is_original]
+        sizes = np.bincount(ways, minlength=len(self.names.vectors))
+        if len(sizes) > 1 and sizes.min() > 1:
+            return of_examples().rejects(items)
+        is_odd = self.verdict(items).novelty > self._bar
+        can_judge = np.count_nonzero(sizes) > 1 and sizes.max() > 1
+        return is_odd & of_examples().rejects(items) if can_judge else is_odd
 
     @cached_property
-    def named_confidence(self) -> NamedConfidence:
-        return NamedConfidence(self.spreading, self.prior)
+    def _bar(self) -> float:
+        return novelty_bar(self.of_pool.novelty[self._unlabelled])
+
+    @cached_property
+    def _unlabelled(self) -> Indices:
+        """The rows of the anchors that are no examples."""
+        return np.setdiff1d(self._pool.space.rows, self._rows)
 
     def blended(self, points: Points, items: Matrix, alone: Verdict | None) -> Probabilities:
         """`alone` is what the labels alone say of the items."""
@@ -96,8 +109,9 @@ class NamedEngine(PoolEngine):
     def _verdict(self, points: Points, features: Matrix) -> Verdict:
         alone = self.of_labels._verdict(points, features) if self.of_labels else None
         probabilities = self.blended(points, features, alone)
-        novelty, chance = self.named_confidence(points, features, probabilities)
-        return Verdict(probabilities, chance.double(), novelty.double())
+        of_novelty = named_features(self.spreading, points, features, probabilities)
+        novelty = logistic(of_novelty, NAMED_NOVELTY).double()
+        return Verdict(probabilities, (1 - novelty) * probabilities.amax(1), novelty)
 
     def _logits(self, points: Points, features: Matrix) -> Logits:
         return (self._verdict(points, features).probabilities + _TINY).log()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import special, stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from torch import Tensor
@@ -11,9 +11,7 @@ from torch.nn.functional import one_hot
 from fewshot.data.features import Indices, Matrix
 from fewshot.labelling.calibration import conformal_floor
 from fewshot.labelling.guesses import Examples
-from fewshot.labelling.naming import LEAST_KNOWN, Names
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points, directions
-from fewshot.labelling.spreading import Spreading
 from fewshot.methods.solvers.geometry import unit
 from fewshot.methods.solvers.whitening import Whitening
 from gaussianize.stats.samples import Floats
@@ -25,11 +23,9 @@ _IN_GROUP, _OF_GROUP = 0.1, 0.15
 _LEAST_WEIGHT = 2
 _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
-# The bar lies this many times as far below the median as the upper quartile lies above it, and at
-# no more than this share of the median.
-_REACH, _HIGHEST_BAR = 2.5, 0.78
-# The median margin of poor names and of good ones, and how much of the pool each may turn away.
-_POOR_AND_GOOD, _MOST_REJECTED = (6, 8), (0.03, 0.5)
+# The share of strangers that the chances of novelty expect, with the weight of so many items.
+_USUAL_SHARE, _USUAL_ITEMS, _ROUNDS = 0.03, 20, 3
+_USUAL_LOG_ODDS = special.logit(_USUAL_SHARE)
 
 
 class Rejector:
@@ -100,32 +96,20 @@ class Rejector:
         return points.double()
 
 
-class NameRejector:
-    """An item suits a class by its name's margin, plus its likeness to that class in the pool.
+def novelty_bar(novelty: Floats) -> float:
+    """What 95% of a pool's known items stay under, given each item's chance of being novel.
 
-    The bar is what about 95% of known items reach. It is set from the pool's upper half, where few
-    are strangers. Names that describe the pool poorly cannot tell who is, and turn away little.
+    Those chances expect a usual pool. A few rounds of EM suit them to this one's share of strangers
+    (Saerens, Latinne and Decaestecker 2002).
     """
-
-    def __init__(self, names: Names, spreading: Spreading) -> None:
-        self._names, self._spreading = names, spreading
-        best = self._suitability(spreading.space.anchors, None).amax(1)
-        median, upper = best.quantile(torch.tensor([0.5, 0.75])).tolist()
-        bar = min(median - _REACH * (upper - median), _HIGHEST_BAR * median)
-        margins = names.margins().amax(1)
-        most = float(np.interp(margins.median(), _POOR_AND_GOOD, _MOST_REJECTED))
-        bar = min(max(bar, median / 2), float(best.quantile(most)))
-        self._bar = bar - abs(bar) * 10 / (len(best) + 10)
-        self._least_margin = min(LEAST_KNOWN, float(margins.quantile(most)))
-
-    def misfits(self, items: Matrix) -> Tensor:
-        """[item, way]: true where the item is not of that named class."""
-        suitability = self._suitability(self._spreading.space.locate(items), items)
-        return suitability.lt(self._bar) | self._names.margins(items).lt(self._least_margin)
-
-    def _suitability(self, points: Points, items: Matrix | None) -> Tensor:
-        margins = self._names.margins(items) / self._names.usual_margin
-        return margins + self._spreading.likeness(points)
+    novelty = suited = -np.sort(-novelty)
+    for _ in range(_ROUNDS):
+        share = (suited.sum() + _USUAL_SHARE * _USUAL_ITEMS) / (len(suited) + _USUAL_ITEMS)
+        suited = special.expit(special.logit(novelty) + special.logit(share) - _USUAL_LOG_ODDS)
+    known = (1 - suited).cumsum()
+    refused = np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1:] + 1))
+    # Between two items, so that rounding decides nothing.
+    return min(float(novelty[refused - 1 : refused + 1].mean()), 0.5) if refused else 0.5
 
 
 def _floor(known: Floats, strange: Floats) -> float:
