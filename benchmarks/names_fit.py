@@ -55,7 +55,10 @@ def task_of(case, pool):
     judged = np.setdiff1d(everything, pooled if len(pooled) < len(truth) else rows)[:MOST_JUDGED]
     if len(order) < 2 or (ways[judged] >= 0).sum() < 5:
         return None
-    names, examples = Names(torch.tensor(vectors[order]), pool), Examples(features[rows], ways[rows])
+    names, examples = (
+        Names(torch.tensor(vectors[order]), pool),
+        Examples(features[rows], ways[rows]),
+    )
     engine = NamedEngine(names, pool.rows[np.searchsorted(pooled, rows)], examples, Options())
     items, right = features[judged], ways[judged]
     points, is_known = pool.space.locate(items), right >= 0

@@ -92,7 +92,9 @@ class NamedEngine(PoolEngine):
         logits = logits + weights["final_offset"]
         nearest = self.names.chances(items, weights["nearest_slope"]).double()
         if alone is None:
-            return torch.lerp(logits.double().softmax(1), nearest, weights["nearest_share"].double())
+            return torch.lerp(
+                logits.double().softmax(1), nearest, weights["nearest_share"].double()
+            )
         seen = alone.probabilities.shape[1]
         guess = restated(alone.probabilities, alone.chance / (1 - alone.novelty + _TINY))
         logs = (guess + _TINY).log()

@@ -24,7 +24,7 @@ _LEAST_WEIGHT = 2
 _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
 # The share of strangers that the chances of novelty expect, with the weight of so many items.
-_USUAL_SHARE, _USUAL_ITEMS, _ROUNDS = 0.03, 20, 3
+_USUAL_SHARE, _USUAL_ITEMS, _ROUNDS = 0.05, 20, 2
 _USUAL_LOG_ODDS = special.logit(_USUAL_SHARE)
 
 
