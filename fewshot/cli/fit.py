@@ -117,7 +117,7 @@ def fit(
     identities = identities_of(copies, rows, len(pool.rows)) if pile.digests else None
     classifier = FewShotClassifier().fit_pool(pool, examples, names=vectors, identities=identities)
     warn_of_poor_names(classifier)
-    places = [path.absolute() for path in (*sources, labels) if path and path.exists()]
+    places = [path for path in (*sources, labels) if path and path.exists()]
     write_model(classifier, pile, output, places, split)
     held_out = classifier.held_out()
     by_class = held_out.by_class(pile.items)

@@ -1,7 +1,7 @@
 """Which items are copies of a model's examples.
 
 A model holds no pixels or words, so its examples are read again from where they were. Those that
-are gone are known only by their features.
+are gone, or were fitted on another computer, are known only by their features.
 """
 
 import warnings
@@ -24,6 +24,7 @@ from fewshot.data.items import Items
 from fewshot.data.tensor_files import damage_explained
 from fewshot.data.texts import digest_of
 from fewshot.labelling.evidence import embedded_items, sketches
+from fewshot.labelling.example_places import recalled_places
 from fewshot.labelling.model_files import MODEL
 from gaussianize._user_io.errors import InputError
 
@@ -41,7 +42,9 @@ def copies_of_examples(model: Path, items: Items, pile: Pile) -> ExampleCopies:
         digests = (
             [bytes(row) for row in tensors["digests"].tolist()] if "digests" in tensors else []
         )
-        sources, split = [*map(Path, about.get("sources", []))], str(about.get("split") or "")
+        # Earlier models hold their places themselves.
+        places = (recalled_places(tensors["digests"]) or about) if digests else {}
+        sources, split = [*map(Path, places.get("sources", []))], str(places.get("split") or "")
         column = about.get("preprocessing", {}).get("text")
     count, wanted = len(tensors["labels"]), set(digests)
     originals: dict[int, str] = {}

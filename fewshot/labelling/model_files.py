@@ -14,6 +14,7 @@ from fewshot.data.provenance import Provenance
 from fewshot.data.tensor_files import Format, damage_explained
 from fewshot.devices import backbone_device
 from fewshot.labelling.classifier import FewShotClassifier
+from fewshot.labelling.example_places import remember_places
 from fewshot.labelling.inputs import Reader
 from fewshot.labelling.limits import require_learnable
 from fewshot.labelling.pool import MOST_ANCHORS, Pool
@@ -66,12 +67,13 @@ def write_model(
     classifier: FewShotClassifier,
     pile: Pile,
     path: Path,
-    sources: Sequence[str | Path] = (),
+    sources: Sequence[Path] = (),
     split: str | None = None,
 ) -> None:
     """`pile` is what the classifier was fitted to. Of its pool, only the anchors teach anything.
 
     `sources` and `split` say where the examples can be read again, to confirm copies of them.
+    They stay out of the file.
     """
     pool, classes, columns = classifier.pool_, classifier.classes_, classifier.example_columns_
     kinds = len(classes) + int((columns == len(classes)).any())
@@ -100,9 +102,10 @@ def write_model(
     if pile.digests and sources:
         digests = [[*bytes.fromhex(pile.digests[row])] for row in classifier.example_rows_]
         arrays["digests"] = np.array(digests, np.uint8).reshape(-1, 32)
-        about |= {"sources": [*map(str, sources)], "split": split}
     tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
     MODEL.write(path, tensors | (pool.whitening._asdict() if pool.whitening else {}), about)
+    if "digests" in tensors:
+        remember_places(tensors["digests"], sources, split)
 
 
 def read_model(

@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score, confusion_matrix
 from benchmarks.audit import cleanlab_doubts
 from fewshot import load_features, load_model
 from fewshot.data.data_sets import read_data_set
+from fewshot.labelling.model_files import MODEL
 from fewshot.labelling.wrong_labels import doubts_of
 from tests.fewshot.photos import scene
 from tests.fewshot.synthetic import clusters
@@ -178,6 +179,23 @@ def test_fit_names_its_copies_and_predict_those_of_its_examples(fewshot, photos)
     result = fewshot("predict", "m", "data/test", "--format", "json")
     assert copies(result)[same] == "an example of =1+1"
     assert "Only the features of 20 examples" in result.err
+
+
+def test_a_model_and_its_export_name_no_folder_of_their_examples(fewshot, photos, monkeypatch):
+    source = Path("data").rename("secret client").absolute()
+    assert fewshot("fit", source, "--split", "train", *photos, "-o", "m").status == 0
+    assert fewshot("export", "m", "-o", "m.onnx").status == 0
+    for file in "m", "m.onnx":
+        assert b"secret client" not in Path(file).read_bytes()
+    Path("elsewhere").mkdir()
+    Path("m").rename("elsewhere/m")
+    monkeypatch.chdir("elsewhere")
+    assert "Only the features" not in fewshot("predict", "m", source / "test").out
+    monkeypatch.setenv("FEWSHOT_CACHE", "a colleague's")
+    assert "Only the features of 20 examples" in fewshot("predict", "m", source / "test").out
+    tensors, about = MODEL.read(Path("m"))
+    MODEL.write(Path("earlier"), tensors, about | {"sources": [str(source)], "split": "train"})
+    assert "Copies of the model's examples: 1" in fewshot("predict", "earlier", source / "test").out
 
 
 def test_a_split_of_a_table_is_fitted_and_another_is_scored(fewshot, tickets, encoder):
