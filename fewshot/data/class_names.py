@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from fewshot.data.spellings import as_it_looks, class_of
+from fewshot.data.spellings import as_it_looks, at_usual_width, class_of
 from gaussianize._user_io.errors import InputError
 from gaussianize._user_io.files import expanded
 from gaussianize.io.tables.delimited import text_lines, text_rows
@@ -64,7 +64,7 @@ def _described(line: str) -> tuple[str, str]:
 
 def name_key(name: str) -> str:
     """The same for `blue_tit` and `Blue tit`. Numbering stays, as it may be all that differs."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(at_usual_width(name).replace("_", " ").casefold().split())
 
 
 def with_labels(names: Mapping[str, str], labels: Iterable[str]) -> dict[str, str]:

@@ -12,8 +12,9 @@ from fewshot.data.feature_files import holds_features, load_features
 from fewshot.data.features import Features
 from fewshot.data.images import Images, find_splits, find_unlabelled
 from fewshot.data.images.decoding import require_one_readable
-from fewshot.data.images.listing import ROLES, NoLabelsError
+from fewshot.data.images.listing import ROLES
 from fewshot.data.items import Items, read_items
+from fewshot.data.label_columns import NoLabelsError
 from fewshot.data.spellings import require_single_labels, warn_of_spellings
 from fewshot.data.splits import split_of, split_places, splits_by_row, splits_of_list
 from fewshot.data.texts import Texts, holds_text_files, refuse_file_of_text

@@ -13,7 +13,7 @@ from pyarrow import compute, parquet
 
 from fewshot.data.features import Features
 from fewshot.data.images.lists import FEW_NUMBERS
-from fewshot.data.spellings import as_it_looks, warn_of_merged
+from fewshot.data.spellings import as_classes
 from fewshot.data.texts import refuse_file_of_text, refuse_table_of_text
 from gaussianize._user_io.errors import InputError, Remedy, some_of, warn
 from gaussianize._user_io.limits import (
@@ -65,9 +65,8 @@ def _for_features(error: InputError) -> InputError:
 
 
 def _as_they_look(path: Path, labels: pd.Series) -> pd.Series:
-    typed = labels.astype(str)
-    warn_of_merged(path, typed.dropna())
-    return typed.map(as_it_looks, na_action="ignore").replace("", None)
+    classes = as_classes(path, labels.astype(str).fillna("").tolist())
+    return pd.Series(classes, labels.index, name=labels.name).replace("", None)
 
 
 def read_parquet(path: Path, labelled: bool) -> Features:

@@ -14,10 +14,10 @@ from fewshot.data.feature_files import holds_features, load_features, load_unlab
 from fewshot.data.features import Features
 from fewshot.data.images import Images, Item, find_images, find_splits, find_unlabelled
 from fewshot.data.images.decoding import require_one_readable
-from fewshot.data.images.listing import NoLabelsError
 from fewshot.data.images.lists import is_list, listed_labels, read_csv_list
 from fewshot.data.images.splitting import pick_listed, pick_split, split_called
 from fewshot.data.images.twins import warn_of_duplicate_rows
+from fewshot.data.label_columns import NoLabelsError
 from fewshot.data.label_studio import holds_tasks, tasks_table
 from fewshot.data.spellings import require_single_labels, warn_of_spellings
 from fewshot.data.splits import split_places, splits_by_row, splits_of_list
@@ -147,7 +147,7 @@ def _read_split(
     if places := split_places(source, text):
         place = places[split_called(name, places, split)]
         return read_items(place, labels, own_labels=own_labels, text=text)
-    if not text and (lists := splits_of_list(source)):
+    if not text and (lists := splits_of_list(source, own_labels)):
         images = lists[split_called(name, lists, split)]
         return Items.of_images(images.only(images.classes) if own_labels else images.unlabelled())
     if not (by_row := splits_by_row(source, text)):
@@ -278,10 +278,10 @@ def _read_others(
     except InputError:
         refuse_file_of_text(path)
         raise
-    return _with_labels(images, labels, path) if labels else Items.of_images(images)
+    return with_photo_labels(images, labels, path) if labels else Items.of_images(images)
 
 
-def _with_labels(pile: Images, labels: Path, source: Path) -> Items:
+def with_photo_labels(pile: Images, labels: Path, source: Path) -> Items:
     # Links to one file are each a photo of the pile, and share its label.
     inside = [(os.path.realpath(item.name), item) for item in pile.items()]
     given = [(os.path.realpath(item.name), item) for item in _labelled_photos(labels, source)]

@@ -63,8 +63,8 @@ def tasks_table(path: Path) -> Table:
         for task in read_tasks(path)
     ]
     cells = pd.DataFrame(records, range(1, len(records) + 1), dtype="str")
-    # The data's own column of that name would turn a blank into "none of these".
-    cells = cells.drop(columns="source", errors="ignore")
+    # The data's own columns of these names would be taken to say which labels are guesses.
+    cells = cells.drop(columns=["source", "candidates"], errors="ignore")
     origin = InMemory(str(path), {name: name for name in cells}, cells)
     return Table(origin, cells, MissingValues.of(ReadOptions()))
 

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from gaussianize._user_io.errors import InputError, some_of, warn
 
 NO_CLASS = "None of these"
 # A gap between digits stays, since 1_11 is not 11_1.
 _SPACING = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?!\d)|[\u200b\ufeff]|(?<=[^\W\d])-(?=[^\W\d])")
+_OTHER_WIDTHS = re.compile("[\uff00-\uffef]+")
 
 
 def as_it_looks(label: str) -> str:
@@ -16,14 +17,27 @@ def as_it_looks(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).split())
 
 
+def at_usual_width(text: str) -> str:
+    """Without the full-width letters and half-width kana of East Asian keyboards. m² stays."""
+    usual = _OTHER_WIDTHS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return unicodedata.normalize("NFC", usual)
+
+
 def class_of(label: str) -> str | None:
     """None for the label that says that an item is in no class."""
     return None if _folded(label) == _folded(NO_CLASS) else label
 
 
-def warn_of_merged(source: object, typed: Iterable[str]) -> None:
-    if alike := _alike(typed, as_it_looks):
+def as_classes(source: object, typed: Sequence[str]) -> list[str]:
+    """Each label as it looks. One that is typed in two widths takes the more usual of them."""
+    looks = {label: as_it_looks(label) for label in typed}
+    spellings: dict[str, str] = {}
+    for own in sorted({*looks.values()}, key=lambda own: (own != at_usual_width(own), own)):
+        spellings.setdefault(at_usual_width(own), own)
+    classes = {label: spellings[at_usual_width(own)] for label, own in looks.items()}
+    if alike := _alike(filter(classes.get, classes), classes.__getitem__):
         warn(f"{source}: labels that differ only in spacing or encoding are one class: {alike}.")
+    return [classes[label] for label in typed]
 
 
 def warn_of_spellings(source: object, classes: Iterable[str]) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fewshot.data.feature_files import holds_features, load_unlabelled, named_array
 from fewshot.data.images.listing import ROLES, Images, split_named_in
-from fewshot.data.images.lists import IMAGE_NAME, listed_labels, lists_images, located
+from fewshot.data.images.lists import IMAGE_NAME, ListTable, lists_images, located
+from fewshot.data.label_columns import NoLabelsError
 from fewshot.data.texts import TABLE_SUFFIXES, holds_text_files, read_table_with
 from gaussianize._user_io.errors import InputError
 from gaussianize.io.tables.table import Table
@@ -62,17 +63,23 @@ def splits_by_row(path: Path, text: str | None) -> dict[str, str]:
     return dict(zip(map(str, table.cells.index), _splits_in(table), strict=False)) if table else {}
 
 
-def splits_of_list(path: Path) -> dict[str, Images]:
+def splits_of_list(path: Path, needs_labels: bool = False) -> dict[str, Images]:
     """Each split's images, if this is a list of them with a column of splits."""
     is_list = path.is_file() and lists_images(path)
     if not (is_list and (table := _quietly_read(path)) and (splits := _splits_in(table))):
         return {}
-    label_of = dict(listed_labels(path, IMAGE_NAME.fullmatch))
+    whole = ListTable(path)
+    try:
+        label_of, has_guesses = dict(whole.labelled()), whole.column.has_guesses
+    except NoLabelsError:
+        if needs_labels:
+            raise
+        label_of, has_guesses = {}, False
     listed: dict[str, list[tuple[str, str]]] = {}
     for row, split in zip(table.cells.itertuples(index=False), splits, strict=True):
         if name := next(filter(IMAGE_NAME.fullmatch, (str(cell).strip() for cell in row)), ""):
             listed.setdefault(split, []).append((name, label_of.get(name, "")))
-    return {split: located(path, own) for split, own in listed.items()}
+    return {split: located(path, own, None, has_guesses) for split, own in listed.items()}
 
 
 def _quietly_read(path: Path, text: str | None = None) -> Table | None:

@@ -13,17 +13,10 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from fewshot.data.images.folders import files_under
-from fewshot.data.images.listing import NoLabelsError, split_named_in
-from fewshot.data.images.lists import (
-    FEW_NUMBERS,
-    GIVEN,
-    GUESSED,
-    IMAGE_NAME,
-    TEXT_MARK,
-    only_guesses,
-    warn_of_guesses,
-)
-from fewshot.data.spellings import NO_CLASS, as_it_looks, warn_of_merged
+from fewshot.data.images.listing import split_named_in
+from fewshot.data.images.lists import FEW_NUMBERS, IMAGE_NAME, TEXT_MARK
+from fewshot.data.label_columns import LabelColumn, NoLabelsError
+from fewshot.data.spellings import as_it_looks
 from gaussianize._user_io.errors import InputError, Remedy, counted, some_of, warn
 from gaussianize.io.tables import compression
 from gaussianize.io.tables.delimited import text_lines
@@ -170,24 +163,25 @@ def read_text_column(table: Table, column: str, labels: str | None = None) -> Te
             Remedy("Did you mean {text} {0!r}?", likely),
         )
     (column,) = table.resolve([column])
-    texts, given = _cells(table, column), [""] * len(table.cells)
-    if labels:
-        (labels,) = table.resolve([labels])
-        typed = [TEXT_MARK.sub("", cell) for cell in as_text(table.labels(labels)).to_pylist()]
-        warn_of_merged(table.source, filter(str.strip, typed))
-        # An export says where each label is from. Both names have a prefix if they were taken.
-        prefix = labels.lower().removesuffix("label")
-        beside = table.matches(f"{prefix}source") if prefix != labels.lower() else []
-        sources = [cell.strip().lower() for cell in _cells(table, beside[0])] if beside else given
-        given = [
-            "" if source == GUESSED else as_it_looks(label) or (NO_CLASS if source == GIVEN else "")
-            for label, source in zip(typed, sources, strict=True)
-        ]
-        if GUESSED in sources and not any(given):
-            raise only_guesses(table.source)
-        warn_of_guesses(table.source, sources.count(GUESSED))
+    texts = _cells(table, column)
+    given = labels_in(table, labels).labels() if labels else [""] * len(texts)
     rows = [*map(str, table.cells.index)]
     return _without_blanks(Texts(table.source, rows, texts, given, table, column), "row")
+
+
+def labels_in(table: Table, column: str) -> LabelColumn:
+    (column,) = table.resolve([column])
+    # The columns that we add all have a prefix if one of their names was taken.
+    prefix = column.lower().removesuffix("label")
+
+    def unmarked(name: str) -> list[str]:
+        return [TEXT_MARK.sub("", cell) for cell in _cells(table, name)]
+
+    def beside(name: str) -> list[str]:
+        found = table.matches(prefix + name) if prefix != column.lower() else []
+        return unmarked(found[0]) if found else []
+
+    return LabelColumn(table.source, unmarked(column), beside)
 
 
 def _cells(table: Table, column: str) -> list[str]:

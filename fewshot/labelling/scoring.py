@@ -10,16 +10,14 @@ from rich.cells import cell_len
 
 from fewshot.data.class_names import name_key
 from fewshot.data.data_sets import as_one_of, read_data_set
-from fewshot.data.images.lists import CSV_SUFFIXES, METADATA, guesses_in
-from fewshot.data.items import Items, read_items
+from fewshot.data.items import Items, read_items, with_photo_labels
 from fewshot.data.spellings import require_single_labels
-from fewshot.data.texts import label_column, read_text_column
+from fewshot.data.texts import label_column, labels_in, read_text_column
 from fewshot.labelling.evidence import pairs_text
 from fewshot.labelling.predictions import PROBABILITY_OF
 from fewshot.labelling.review import share_interval
 from gaussianize._user_io.errors import InputError, counted, some_of
 from gaussianize._user_io.printing import View
-from gaussianize.io.tables.delimited import text_rows
 
 _NO_LABEL = "(no label)"
 _WIDTH, _MOST_COLUMNS = 100, 20
@@ -37,18 +35,10 @@ def true_labels(
 
     `bare` is the source as it was read without its labels.
     """
-    table = bare.texts.table if bare.texts and not (labels or split) else None
     try:
         with warnings.catch_warnings(action=None if labels else "ignore"):
-            if not labels and _holds_guesses(source):
-                return {}
-            if table and text and source.is_file():
-                items = Items.of_texts(read_text_column(table, text, label_column(table, text)))
-                require_single_labels(source, items.labelled.values())
-            elif split:
-                items = read_items(source, labels, own_labels=not labels, split=split, text=text)
-            else:
-                items = read_data_set([str(source)], text, labels).items
+            items = _with_labels(source, bare, split, text, labels)
+            require_single_labels(labels or source, items.labelled.values())
     except InputError:
         if labels:
             raise
@@ -68,12 +58,22 @@ def true_labels(
     return {names[row]: own[label] for row, label in items.labelled.items()}
 
 
-def _holds_guesses(source: Path) -> bool:
-    """Labels that we wrote would only agree with themselves."""
-    if source.is_dir():
-        return any(map(guesses_in, [*source.glob(METADATA), *source.glob(f"*/{METADATA}")]))
-    header = {*next(iter(text_rows(source)), [])} if source.suffix.lower() in CSV_SUFFIXES else ()
-    return "label" in header and ("candidates" in header or bool(guesses_in(source)))
+def _with_labels(
+    source: Path, bare: Items, split: str | None, text: str | None, labels: Path | None
+) -> Items:
+    if bare.images and labels:
+        return with_photo_labels(bare.images, labels, source)
+    if bare.images:
+        dropped = enumerate(bare.images.dropped_labels())
+        return replace(bare, labelled={row: label for row, label in dropped if label})
+    if bare.texts and (table := bare.texts.table) and text and not labels:
+        if any(labels_in(table, name).has_guesses for name in table.matches("label")):
+            return bare  # Labels that we wrote would only agree with themselves.
+        if source.is_file() and not split:
+            return Items.of_texts(read_text_column(table, text, label_column(table, text)))
+    if split:
+        return read_items(source, labels, own_labels=not labels, split=split, text=text)
+    return read_data_set([str(source)], text, labels).items
 
 
 def with_extra_columns(view: View, table: pd.DataFrame) -> View:

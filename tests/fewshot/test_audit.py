@@ -209,6 +209,11 @@ def test_a_split_of_a_table_is_fitted_and_another_is_scored(fewshot, tickets, en
     tickets[["message"]].to_csv("new.csv", index=False)
     fewshot("predict", "m", "new.csv", "-o", "guesses.csv")
     assert "Accuracy" not in fewshot("predict", "m", "guesses.csv").out
+    assert fewshot("predict", "m", "guesses.csv", "--labels", "label").refused("No label")
+    corrected = pd.read_csv("guesses.csv")
+    corrected.loc[0, "label"] = None
+    corrected.to_csv("guesses.csv", index=False)
+    assert "Accuracy" not in fewshot("predict", "m", "guesses.csv").out
     assert "Accuracy" in fewshot("predict", "m", "guesses.csv", "--labels", "label").out
     assert fewshot("predict", "m", "tickets.csv", "--split", "tset").refused("test, train")
 

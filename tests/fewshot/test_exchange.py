@@ -1,12 +1,16 @@
 """Labels to and from Label Studio's JSON and Hugging Face's metadata.csv."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fewshot.data import images
+from fewshot.data.images import lists
 from fewshot.data.items import read_items
 from gaussianize import DataWarning, InputError
 from tests.fewshot import text_models
@@ -179,6 +183,96 @@ def test_guesses_in_a_table_of_text_are_no_labels_but_its_other_columns_are(tmp_
         found = read_items(path, Path(f"{prefix}label"), text="text").labelled
     assert found == {0: "a", 2: "None of these"}
     assert read_items(path, Path("team"), text="text").labelled == {0: "c", 1: "d"}
+
+
+@pytest.mark.parametrize("options", [[], ["--probabilities"]])
+def test_the_table_of_predict_teaches_only_once_it_is_corrected(fewshot, model, options):
+    fewshot("predict", "m.model", "pile", *options, "-o", "labels.csv")
+    table = pd.read_csv("labels.csv")
+    table[::-1].to_csv("labels.csv", sep=";", index=False)
+    assert fewshot("fit", "labels.csv", "-o", "again.model").refused("only guesses", "Correct")
+    with pytest.warns(DataWarning, match="left out 4 labels that nobody has corrected"):
+        assert labels_in("pile", "labels.csv") == {}
+    table[["item", "label", "probability"]].to_csv("accepted.csv", index=False)
+    assert labels_in("accepted.csv") == TRUTH
+    table.loc[0, "label"] = NAMES[1]
+    table.to_csv("labels.csv", index=False)
+    with pytest.warns(DataWarning, match="3 guesses that you left unchanged"):
+        assert labels_in("labels.csv") == TRUTH | {table["item"][0]: NAMES[1]}
+    assert "Accuracy" not in fewshot("predict", "m.model", "labels.csv").out
+
+
+@pytest.mark.parametrize("prefix", ["", "predicted_"])
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["a", "=b", ""], None),
+        (["\uff41 ", "=b", ""], None),
+        (["=b", "=b", ""], {0: "=b", 1: "=b"}),
+        (["", "=b", ""], {1: "=b"}),
+        (["a", "=b", "c"], {0: "a", 1: "=b", 2: "c"}),
+    ],
+)
+def test_a_label_changed_emptied_or_filled_in_is_a_correction(tmp_path, prefix, labels, expected):
+    ours = pd.DataFrame({"label": labels, "probability": 0.5, "candidates": ["a; =b", "'=b", ""]})
+    ours.add_prefix(prefix).assign(text=[*"xyz"]).to_csv(path := tmp_path / "t.csv", index=False)
+    refusal = nullcontext() if expected else pytest.raises(InputError, match="only guesses")
+    with pytest.warns(DataWarning, match="unchanged" if expected else "nobody"), refusal:
+        assert read_items(path, Path(f"{prefix}label"), text="text").labelled == expected
+
+
+def full_width(text):
+    return "".join(chr(ord(letter) + 0xFEE0) for letter in text)
+
+
+@pytest.mark.parametrize("kind", ["photos", "tasks", "closer look", "text", "features"])
+def test_a_label_in_two_widths_is_one_class_and_others_stay_as_typed(pile, kind):
+    lone, rows = full_width("A") + "級", range(8)
+    typed = [full_width("cat"), "cat", "ｶﾞﾑ", "ガム", lone, lone, "m²", "m2"]
+    names = [f"{row}.png" for row in rows]
+    for row in rows:
+        save_picture(Path(names[row]), picture(0, row))
+    columns = {"photos": {"path": names}, "text": {"text": [*"abcdefgh"]}}
+    table = pd.DataFrame(columns.get(kind, {"x": np.sqrt(rows), "y": np.cos(rows)}))
+    table.assign(label=typed).to_csv(path := "t.csv", index=False)
+    if kind == "tasks":
+        path = save_tasks(*zip(names, map(annotation, typed), strict=True))
+    elif kind == "closer look":
+        listed = {"label_names": typed, "image_names": names, "image_labels": [*rows]}
+        Path(path := "t.json").write_text(json.dumps(listed))
+    with pytest.warns(DataWarning, match="one class|kept apart"):
+        items = read_items(path, own_labels=True, text="text" if kind == "text" else None)
+    assert [*items.labelled.values()] == ["cat", "cat", "ガム", "ガム", lone, lone, "m²", "m2"]
+
+
+def test_a_column_of_splits_is_not_one_of_labels(pile):
+    Path("t.csv").write_text("path,Split\npile/x.png,train\npile/deep/x.png,test\n")
+    for split in None, "train":
+        with pytest.raises(InputError, match="no column of labels"):
+            labels_in("t.csv", split=split)
+    assert [Path(name).parent.name for name in read_items("t.csv", split="test").names] == ["deep"]
+
+
+def test_a_guess_marked_in_full_width_letters_is_a_guess(pile):
+    rows = ["path,label,source", "pile/x.png,a,given", f"pile/deep/x.png,b,{full_width('guessed')}"]
+    Path("t.csv").write_text("\n".join(rows), encoding="utf-8")
+    with pytest.warns(DataWarning, match="marked as guessed"):
+        assert labels_in("t.csv") == {"pile/x.png": "a"}
+
+
+@pytest.mark.parametrize("source", ["sorted", "pile", "pile/metadata.csv"])
+def test_predict_scores_from_one_reading_of_its_photos(fewshot, model, source, monkeypatch):
+    table = pd.DataFrame({"file_name": FILES, "label": TRUTH.values()})
+    table.to_csv("pile/metadata.csv", index=False)
+    Path("photos").rename("sorted")  # Or it would be read for copies of the examples.
+    spies = [(images, "files_under"), (lists, "ListTable"), (lists, "text_rows")]
+    for module, name in spies:
+        monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+    assert "Accuracy: 100.0%" in fewshot("predict", "m.model", source).out
+    assert images.files_under.call_count == Path(source).is_dir()
+    assert lists.ListTable.call_count == (source != "sorted")
+    # The first rows of a lone list also show that it holds no features.
+    assert lists.text_rows.call_count == lists.ListTable.call_count + Path(source).is_file()
 
 
 def test_each_split_may_have_its_list_and_captions_leave_the_folders_their_say(fewshot):

@@ -2,15 +2,22 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fewshot.data.images.folders import files_under, folder_layout, may_be_image
-from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError, split_named_in
-from fewshot.data.images.lists import CSV_SUFFIXES, read_csv_list, read_json_list
+from fewshot.data.images.listing import ROLES, Images, Item, Layout, split_named_in
+from fewshot.data.images.lists import (
+    CSV_SUFFIXES,
+    read_csv_list,
+    read_json_list,
+    read_unlabelled_list,
+)
 from fewshot.data.images.public import public_layout
 from fewshot.data.images.shards import is_shard, shard_layout
 from fewshot.data.images.splitting import by_turns, pick_listed, pick_split
+from fewshot.data.label_columns import NoLabelsError
 from fewshot.data.patterns import PUBLIC_PREFIX, matching
 from fewshot.data.spellings import warn_of_spellings
 from gaussianize._user_io.errors import InputError
@@ -59,7 +66,11 @@ def find_images(
 
 def find_splits(source: str) -> dict[str, Images]:
     """Every split, by its name. An image with no class has an empty label."""
-    layout = {split: load() for split, load in _layout(source).items()}
+    return _opened(_layout(source))
+
+
+def _opened(splits: Layout) -> dict[str, Images]:
+    layout = {split: load() for split, load in splits.items()}
     # Beside train/cats/1.jpg, test/1.jpg is an image with no class.
     for split in layout[""].classes if len(layout) > 1 and "" in layout else ():
         if split.lower() in ROLES:
@@ -74,11 +85,22 @@ def find_unlabelled(source: Path) -> Images:
         return pick_split(str(source), shard_layout(source.name, [source]), None).unlabelled()
     source.stat()
     if source.is_file() and source.suffix.lower() in CSV_SUFFIXES:
-        return read_csv_list(source, labelled=False)
-    paths = [*filter(may_be_image, files_under(source))] if source.is_dir() else [source]
-    if not paths:
+        return read_unlabelled_list(source)
+    if not source.is_dir():
+        return Images.of(str(source), [Item(str(source), "", source)])
+    files = [*files_under(source)]
+    if not (items := [Item(str(path), "", path) for path in files if may_be_image(path)]):
         raise InputError(f"{source} holds no images.", "Check the path.")
-    return Images.of(str(source), [Item(str(path), "", path) for path in paths])
+
+    def true_labels() -> list[str | None]:
+        label_of = {
+            item.name: label
+            for split in _opened(_folder_layout(source, files)).values()
+            for item, label in zip(split.items(), split.true_labels(), strict=True)
+        }
+        return [label_of.get(item.name) for item in items]
+
+    return replace(Images.of(str(source), items), dropped_labels=true_labels)
 
 
 def _is_cub(source: str, images: Images, split_asked: bool) -> bool:
@@ -120,7 +142,8 @@ def _reader(path: Path) -> Callable[[Path], Images] | None:
     return read_arrays if is_array_file(path) else lists.get(path.suffix.lower())
 
 
-def _folder_layout(root: Path) -> Layout:
+def _folder_layout(root: Path, files: list[Path] | None = None) -> Layout:
+    """`files` are those under it, if they have been listed already."""
     from fewshot.data.images.arrays import read_arrays
 
     layout: Layout = {}
@@ -133,9 +156,11 @@ def _folder_layout(root: Path) -> Layout:
     if layout:
         return layout
     if _has_cub_images(root):
-        images = folder_layout(root / "images", list(files_under(root / "images")))[""]()
+        folder = root / "images"
+        inside = [path for path in files or files_under(folder) if path.is_relative_to(folder)]
+        images = folder_layout(folder, inside)[""]()
         return {"": lambda: Images(root.resolve().name, images.labels, images.items)}
-    files = list(files_under(root))
+    files = files or list(files_under(root))
     shards = list(filter(is_shard, files))
     if shards and not any(may_be_image(path) for path in files if path.parent != root):
         return shard_layout(root.resolve().name, shards)

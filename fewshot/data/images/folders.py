@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fewshot.data.images.listing import ROLES, Images, Item, Layout, NoLabelsError
-from fewshot.data.images.lists import METADATA, guesses_in, only_guesses, read_metadata
+from fewshot.data.images.listing import ROLES, Images, Item, Layout
+from fewshot.data.images.lists import METADATA, described_by, read_metadata
+from fewshot.data.label_columns import NoLabelsError
 from gaussianize._user_io.errors import counted, warn
 
 # Anything else is tried as an image, so that an unknown format is reported rather than lost.
@@ -62,18 +63,18 @@ def folder_layout(root: Path, files: list[Path]) -> Layout:
 
 def _described_layout(root: Path, files: list[Path]) -> Layout:
     """As in Hugging Face's `imagefolder`, a list's labels overrule the folders' names."""
-    lists = [path for path in files if path.name.lower() == METADATA]
-    guessed = {label for path in lists for label in guesses_in(path)}
+    lists = [*filter(None, (read_metadata(own) for own in files if own.name.lower() == METADATA))]
+    guessed = {label for own in lists for label in own.column.guesses}
     folders = {path.parent for path in files if may_be_image(path)} if guessed else set()
     if root not in folders and any(folder.name in guessed for folder in folders):
         return {}  # Class folders are a person's work.
     items: list[Item] = []
-    for path in lists:
+    for own in lists:
         with suppress(NoLabelsError):  # A test split often has none.
-            items += read_metadata(path) or []
+            items += described_by(own)
     if not items:
         if guessed:
-            raise only_guesses(lists[0])
+            raise next(own.column for own in lists if own.column.guesses).only_guesses()
         return {}
     by_top: dict[str, list[Item]] = {}
     for item in items:
@@ -96,7 +97,8 @@ def _described_layout(root: Path, files: list[Path]) -> Layout:
         )
     if not all(top.lower() in ROLES for top in by_top):
         by_top = {"": items}
-    return {top: partial(Images.of, root.resolve().name, own) for top, own in by_top.items()}
+    name, has_guesses = root.resolve().name, any(own.column.has_guesses for own in lists)
+    return {top: partial(Images.of, name, own, has_guesses) for top, own in by_top.items()}
 
 
 def _images(name: str, root: Path, paths: list[tuple[str, ...]]) -> Images:

@@ -9,15 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussianize._user_io.errors import InputError
-
 Content = Path | bytes | NDArray[np.uint8]
 ROLES = {"base": "base", "train": "base", "novel": "novel", "test": "novel"}
 ROLES |= dict.fromkeys(["val", "valid", "validation"], "val")
-
-
-class NoLabelsError(InputError):
-    """There may be images, but none has a class."""
 
 
 class Item(NamedTuple):
@@ -31,10 +25,18 @@ class Images:
     name: str
     labels: Sequence[str | None]
     items: Callable[[], Iterator[Item]]
+    has_guesses: bool = False
+    """Whether their list has guesses of ours, even if those were left out."""
+    dropped_labels: Callable[[], Sequence[str | None]] = list
+    """Of images that were listed without labels: the `true_labels` that their source has."""
 
     @classmethod
-    def of(cls, name: str, items: Sequence[Item]) -> "Images":
-        return cls(name, [item.label for item in items], lambda: iter(items))
+    def of(cls, name: str, items: Sequence[Item], has_guesses: bool = False) -> "Images":
+        return cls(name, [item.label for item in items], lambda: iter(items), has_guesses)
+
+    def true_labels(self) -> Sequence[str | None]:
+        """A list that we wrote has none, since it would only agree with us."""
+        return [""] * self.count if self.has_guesses else self.labels
 
     @property
     def count(self) -> int:
@@ -46,7 +48,10 @@ class Images:
 
     def unlabelled(self) -> "Images":
         return Images(
-            self.name, [""] * self.count, lambda: (i._replace(label="") for i in self.items())
+            self.name,
+            [""] * self.count,
+            lambda: (item._replace(label="") for item in self.items()),
+            dropped_labels=self.true_labels,
         )
 
     def only(self, classes: Collection[str]) -> "Images":

@@ -6,22 +6,21 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from itertools import islice, product
 from pathlib import Path, PureWindowsPath
 
-from fewshot.data.images.listing import Images, Item, NoLabelsError
+from fewshot.data.images.listing import Images, Item
+from fewshot.data.label_columns import LabelColumn, NoLabelsError
 from fewshot.data.label_studio import as_uploaded, file_named, holds_tasks, read_tasks
-from fewshot.data.spellings import NO_CLASS, as_it_looks, warn_of_merged
+from fewshot.data.spellings import as_classes, at_usual_width
 from gaussianize._user_io.errors import InputError, counted, warn
 from gaussianize.io.tables.delimited import text_rows
 
 CSV_SUFFIXES = (".csv", ".tsv")
 METADATA = "metadata.csv"
 """Hugging Face's list, in the folder of the images."""
-GIVEN, GUESSED = "given", "guessed"
-"""In the column `source` of an export. A blank label that was given is "none of these"."""
-_ACCEPTING = f"Where you have checked one, set its source to {GIVEN}."
 IMAGE_NAME = re.compile(
     r".+\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[gp]m|avif|jp2|hei[cf]|hif)", re.I
 )
@@ -47,8 +46,10 @@ def lists_images(path: Path) -> bool:
     if not any(map(IMAGE_NAME.match, re.split(r"[\s,;|]", start))):
         return False
     with warnings.catch_warnings(action="ignore"):  # Whichever reader follows says it again.
-        sample = islice(_rows(path), _SAMPLE_ROWS)
-        rows = [row for row in sample if any(map(IMAGE_NAME.fullmatch, row))]
+        sample = [*islice(_rows(path), _SAMPLE_ROWS)]
+    rows = [row for row in sample if any(map(IMAGE_NAME.fullmatch, row))]
+    if rows and any({"label", "probability", "candidates"} <= {*row} for row in sample):
+        return True  # The numbers that `predict` writes are no features.
     numbers = [[*filter(None, map(_NUMBER.fullmatch, row))] for row in rows]
     if not rows or max(map(len, numbers)) >= FEW_NUMBERS:
         return False
@@ -66,120 +67,136 @@ def is_list(path: Path) -> bool:
     return holds_tasks(path) or (path.is_file() and path.suffix.lower() in CSV_SUFFIXES)
 
 
-def read_metadata(path: Path) -> list[Item] | None:
-    """The labelled images of a `metadata.csv`. None if it has no labels, but captions, say."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            rows = [*islice(_rows(path), _SAMPLE_ROWS)]
-        except InputError:
-            return None
-    headers = (row for row in rows if any(map(_FILE_NAME.fullmatch, row)))
+class ListTable:
+    """The rows of a list, from the first that holds a name."""
+
+    def __init__(
+        self,
+        path: Path,
+        is_name: Callable[[str], object] = IMAGE_NAME.fullmatch,
+        noun: str = "image",
+        rows: list[list[str]] | None = None,
+    ) -> None:
+        rows = [*_rows(path)] if rows is None else rows
+        self.path, self._noun = path, noun
+        self._advice = f"Write each row as {'filename' if noun == 'image' else 'item'},label."
+        first = next((at for at, row in enumerate(rows) if any(map(is_name, row))), None)
+        if first is None:
+            filled = [row for row in rows if any(row)]
+            is_blank = not filled or any(map(_LABEL_NAME.fullmatch, filled[-1]))
+            error = NoLabelsError if is_blank else InputError
+            raise error(f"{path} names no {noun}.", self._advice)
+        self._header = header = _header(path, rows[:first], noun)
+        self._name_at = _name_column(path, header, rows[first], is_name)
+        self._width = max(len(header), len(rows[first]))
+        numbered = enumerate(rows[first:], first + 1)
+        self._body = {number: row for number, row in numbered if any(row) and row != header}
+
+    def names(self) -> list[str]:
+        return self._checked_names(self._width)
+
+    @cached_property
+    def column(self) -> LabelColumn:
+        headings = {at_usual_width(name).lower(): at for at, name in enumerate(self._header)}
+        return LabelColumn(
+            self.path,
+            self._cells(self._label_at),
+            lambda name: self._cells(headings[name]) if name in headings else [],
+        )
+
+    def labelled(self) -> list[tuple[str, str]]:
+        """The name and the label of each row that has one."""
+        names = self._checked_names(max(self._width, self._label_at + 1))
+        labels, guessed = self.column.labels(), self.column.guessed_rows
+        if not any(labels):
+            raise NoLabelsError(f"{self.path} has no labelled {self._noun}.", self._advice)
+        if bare := [n for at, n in enumerate(self._body) if not (labels[at] or at in guessed)]:
+            warn(
+                f"{self.path}: left out {len(bare):,} of {counted(len(labels), 'row')} for having "
+                f"no label, such as row {bare[0]}."
+            )
+        return [(name, label) for name, label in zip(names, labels, strict=True) if label]
+
+    @cached_property
+    def _label_at(self) -> int:
+        return _label_column(self.path, self._header, [*self._body.values()], self._name_at)
+
+    def _cells(self, at: int) -> list[str]:
+        return [row[at] if at < len(row) else "" for row in self._body.values()]
+
+    def _checked_names(self, width: int) -> list[str]:
+        names = self._cells(self._name_at)
+        for name, (number, row) in zip(names, self._body.items(), strict=True):
+            if not name:
+                raise InputError(f"{self.path}: row {number} lacks its file name.", "Mend it.")
+            if any(row[width:]):
+                cause = f"{self.path}: row {number} has extra fields."
+                raise InputError(cause, "Put its label in quotes.")
+        return names
+
+
+def read_metadata(path: Path) -> ListTable | None:
+    """None if it has no labels, but captions, say."""
+    try:
+        rows = _rows(path)
+        sample = [*islice(rows, _SAMPLE_ROWS)]
+    except InputError:
+        return None
+    headers = (row for row in sample if any(map(_FILE_NAME.fullmatch, row)))
     if not any(map(_LABEL_NAME.fullmatch, next(headers, []))):
         return None
-    listed = listed_labels(path, IMAGE_NAME.fullmatch)
-    names_in = cache(_spellings_in)
-    files = [_joined(path.parent, PureWindowsPath(name).parts, names_in) for name, _ in listed]
-    labels = dict(zip(files, (label for _, label in listed), strict=True))
+    try:
+        return ListTable(path, rows=[*sample, *rows])
+    except NoLabelsError:
+        return None
+
+
+def described_by(metadata: ListTable) -> list[Item]:
+    """Its labelled images, whose paths are from its own folder."""
+    folder, names_in = metadata.path.parent, cache(_spellings_in)
+    labels = {
+        _joined(folder, PureWindowsPath(name).parts, names_in): label
+        for name, label in metadata.labelled()
+    }
     return [Item(str(file), label, file) for file, label in labels.items()]
 
 
-def guesses_in(path: Path) -> list[str]:
-    """The label of each row of a `metadata.csv` that says it is a guess."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            rows = [*_rows(path)]
-        except InputError:
-            return []
-    header = next((row for row in rows if "source" in map(str.lower, row)), [])
-    return [_cell(header, row, "label") for row in rows if _source(header, row) == GUESSED]
-
-
-def _cell(header: list[str], row: list[str], name: str) -> str:
-    return dict(zip(map(str.lower, header), row, strict=False)).get(name, "")
-
-
-def _source(header: list[str], row: list[str]) -> str:
-    return _cell(header, row, "source").lower()
-
-
-def only_guesses(source: object) -> NoLabelsError:
-    return NoLabelsError(f"{source} has only guesses, which are not labels.", _ACCEPTING)
-
-
-def warn_of_guesses(source: object, count: int) -> None:
-    """A model that learnt from guesses would be judged by how well it agrees with them."""
-    if count:
-        warn(f"{source}: left out {counted(count, 'label')} marked as guessed.", _ACCEPTING)
-
-
-def read_csv_list(path: Path, labelled: bool = True, pile: Path | None = None) -> Images:
-    """The listed images. Their paths may also be relative to the folder `pile`."""
+def read_csv_list(path: Path, pile: Path | None = None) -> Images:
+    """The labelled images. Their paths may also be relative to the folder `pile`."""
     if holds_tasks(path):
-        listed = _of_tasks(path, IMAGE_NAME.fullmatch, labelled, "image", pile or path.parent)
-    else:
-        listed = listed_labels(path, IMAGE_NAME.fullmatch, labelled)
-    return located(path, listed, pile)
+        listed = _of_tasks(path, IMAGE_NAME.fullmatch, "image", pile or path.parent)
+        return located(path, listed, pile)
+    table = ListTable(path)
+    return located(path, table.labelled(), pile, table.column.has_guesses)
 
 
-def listed_labels(
-    path: Path, is_name: Callable[[str], object], labelled: bool = True, noun: str = "image"
-) -> list[tuple[str, str]]:
-    """Each row's name and label. The table starts at the first row that holds a name."""
+def read_unlabelled_list(path: Path) -> Images:
+    table = ListTable(path)
+    paths = _required_paths(path, names := table.names(), None)
+
+    def true_labels() -> list[str]:
+        label_of = {} if table.column.has_guesses else dict(table.labelled())
+        pairs = zip(paths, names, strict=True)
+        label_at = {at: label_of[name] for at, name in pairs if name in label_of}
+        return [label_at.get(at, "") for at in dict.fromkeys(paths)]
+
+    return replace(_images(path, paths, [""] * len(paths)), dropped_labels=true_labels)
+
+
+def listed_labels(path: Path, is_name: Callable[[str], object], noun: str) -> list[tuple[str, str]]:
+    """The name and the label of each row or task that has one."""
     if holds_tasks(path):
-        return _of_tasks(path, is_name, labelled, noun)
-    rows = list(_rows(path))
-    advice = f"Write each row as {'filename' if noun == 'image' else 'item'},label."
-    first = next((at for at, row in enumerate(rows) if any(map(is_name, row))), None)
-    if first is None:
-        filled = [row for row in rows if any(row)]
-        is_blank = not filled or any(map(_LABEL_NAME.fullmatch, filled[-1]))
-        raise (NoLabelsError if is_blank else InputError)(f"{path} names no {noun}.", advice)
-    header = _header(path, rows[:first], noun)
-    name_at = _name_column(path, header, rows[first], is_name)
-    body = {n: row for n, row in enumerate(rows[first:], first + 1) if any(row) and row != header}
-    label_at = _label_column(path, header, [*body.values()], name_at) if labelled else name_at
-    width = max(len(header), len(rows[first]), label_at + 1)
-    listed, bare, guesses = [], [], 0
-    for number, row in body.items():
-        name, label = (row[at] if at < len(row) else "" for at in (name_at, label_at))
-        if not name:
-            raise InputError(f"{path}: row {number} lacks its file name.", "Mend it.")
-        if any(row[width:]):
-            raise InputError(f"{path}: row {number} has extra fields.", "Put its label in quotes.")
-        source = _source(header, row) if labelled else ""
-        if source == GUESSED:
-            guesses += 1
-        elif label := label or (NO_CLASS if source == GIVEN else ""):
-            listed.append((name, label if labelled else ""))
-        else:
-            bare.append(number)
-    warn_of_guesses(path, guesses)
-    if not listed:
-        raise (
-            only_guesses(path)
-            if guesses
-            else NoLabelsError(f"{path} has no labelled {noun}.", advice)
-        )
-    if bare:
-        warn(
-            f"{path}: left out {len(bare):,} of {counted(len(body), 'row')} for having no label, "
-            f"such as row {bare[0]}."
-        )
-    warn_of_merged(path, (label for _, label in listed))
-    return [(name, as_it_looks(label)) for name, label in listed]
+        return _of_tasks(path, is_name, noun)
+    return ListTable(path, is_name, noun).labelled()
 
 
 def _of_tasks(
-    path: Path,
-    is_name: Callable[[str], object],
-    labelled: bool,
-    noun: str,
-    folder: Path | None = None,
+    path: Path, is_name: Callable[[str], object], noun: str, folder: Path | None = None
 ) -> list[tuple[str, str]]:
     """A task names its item under `item`, or by an address. An upload is sought in `folder`."""
     uploads, listed = cache(_by_upload_name), []
     for number, (data, label) in enumerate(read_tasks(path), 1):
-        if labelled and not label:
+        if not label:
             continue
         own = [str(data["item"])] if "item" in data else []
         for address in (v for key, v in data.items() if isinstance(v, str) and key != "item"):
@@ -198,11 +215,11 @@ def _of_tasks(
             own.append(own.pop(0))
         if (named := next(filter(is_name, own), None)) is None:
             raise InputError(f"{path}: task {number} names no {noun}.")
-        listed.append((named, label if labelled else ""))
+        listed.append((named, label))
     if not listed:
         raise NoLabelsError(f"{path} has no annotation.", "Predictions do not count as labels.")
-    warn_of_merged(path, (label for _, label in listed))
-    return [(name, as_it_looks(label)) for name, label in listed]
+    names, labels = zip(*listed, strict=True)
+    return [*zip(names, as_classes(path, labels), strict=True)]
 
 
 def _by_upload_name(folder: Path) -> dict[str, list[Path]]:
@@ -248,8 +265,11 @@ def _label_column(path: Path, header: list[str], rows: list[list[str]], name_at:
     named = [at for at, cell in enumerate(header) if _LABEL_NAME.fullmatch(cell)]
     first = next((row for row in rows if sum(map(bool, row)) > 1), [])
     others = named or [at for at, cell in enumerate(first) if cell and at != name_at]
+    advice = "Head it with filename,label."
     if len(others) != 1:
-        raise InputError(f"{path} has no single column of labels.", "Head it with filename,label.")
+        raise InputError(f"{path} has no single column of labels.", advice)
+    if dict(enumerate(header)).get(others[0], "").lower() == "split":
+        raise NoLabelsError(f"{path} has splits, but no column of labels.", advice)
     return others[0]
 
 
@@ -258,9 +278,9 @@ def read_json_list(path: Path) -> Images:
         return read_csv_list(path)
     try:
         content = json.loads(path.read_bytes())
-        classes = content["label_names"]
+        classes = as_classes(path, [*map(str, content["label_names"])])
         pairs = zip(content["image_names"], content["image_labels"], strict=True)
-        listed = [(str(name), str(classes[label])) for name, label in pairs]
+        listed = [(str(name), classes[label]) for name, label in pairs]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{path} is not a list of images ({error!r:.200}).",
@@ -269,20 +289,35 @@ def read_json_list(path: Path) -> Images:
     return located(path, listed)
 
 
-def located(path: Path, listed: Sequence[tuple[str, str]], pile: Path | None = None) -> Images:
-    here = path.resolve().parent
-    if (paths := _paths(path, [name for name, _ in listed], pile)) is None:
-        example = f", such as {listed[0][0]!r}" if listed else ""
+def located(
+    path: Path,
+    listed: Sequence[tuple[str, str]],
+    pile: Path | None = None,
+    has_guesses: bool = False,
+) -> Images:
+    paths = _required_paths(path, [name for name, _ in listed], pile)
+    return _images(path, paths, [label for _, label in listed], has_guesses)
+
+
+def _required_paths(path: Path, names: Sequence[str], pile: Path | None) -> list[Path]:
+    if (paths := _paths(path, names, pile)) is None:
+        here, example = path.resolve().parent, f", such as {names[0]!r}" if names else ""
         raise InputError(
             f"Cannot find the images in {path}{example}.",
             f"Write their paths from {pile}."
             if pile
             else f"Write their paths from {here}, or put them in {here / 'images'}.",
         )
-    items = {(at, label): None for at, (_, label) in zip(paths, listed, strict=True)}
-    if repeats := len(listed) - len(items):
-        warn(f"{path}: left out {repeats:,} of {counted(len(listed), 'row')} as repeated.")
-    return Images.of(f"{here.name}/{path.name}", [Item(str(at), label, at) for at, label in items])
+    return paths
+
+
+def _images(path: Path, paths: list[Path], labels: list[str], has_guesses: bool = False) -> Images:
+    items = [
+        Item(str(at), label, at) for at, label in dict.fromkeys(zip(paths, labels, strict=True))
+    ]
+    if repeats := len(paths) - len(items):
+        warn(f"{path}: left out {repeats:,} of {counted(len(paths), 'row')} as repeated.")
+    return Images.of(f"{path.resolve().parent.name}/{path.name}", items, has_guesses)
 
 
 def _paths(path: Path, names: Sequence[str], pile: Path | None = None) -> list[Path] | None:

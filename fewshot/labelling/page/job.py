@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewshot.data.class_names import name_key
-from fewshot.data.spellings import as_it_looks, class_of
+from fewshot.data.spellings import as_it_looks, at_usual_width, class_of
 from fewshot.labelling.limits import MOST_CLASSES
 from fewshot.labelling.page.lexicon import Lexicon
 from fewshot.labelling.page.notices import Notice
@@ -269,7 +269,7 @@ def _answer(typed: str, known: set[str]) -> str:
 
 
 def _class_name(typed: str, known: set[str]) -> str:
-    """A known class keeps its spelling, in whatever letter case it is typed."""
+    """A known class keeps its spelling, in whatever letter case or width it is typed."""
     name = as_it_looks(typed)
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"A class needs a name of 1 to {LONGEST_NAME} characters.")
@@ -279,7 +279,8 @@ def _class_name(typed: str, known: set[str]) -> str:
         raise InputError("A class name cannot hold control characters.")
     if name not in known and any(part.strip() in known - {""} for part in name.split(";")):
         raise InputError("An item takes one label.", "Give the one that fits best.")
-    alike = [each for each in known if each.lower() == name.lower()]
+    key = at_usual_width(name).lower()
+    alike = [each for each in known if at_usual_width(each).lower() == key]
     return name if name in known else min(alike, default=name)
 
 
