@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from cyclopts import App, ArgumentCollection
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -38,6 +39,28 @@ def _later_imports_frozen_too():
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWSHOT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_signature_read_once():
+    """cyclopts reads a command's options anew at each call, which a real process does just once."""
+    assemble, assembled = App.assemble_argument_collection, {}
+
+    def copied(app, **options):
+        if options:
+            return assemble(app, **options)
+        if app.default_command not in assembled:
+            assembled[app.default_command] = assemble(app)
+        unused = assembled[app.default_command]
+        copies = unused.copy(reset_tokens=True)
+        copy_of = dict(zip(map(id, unused), copies, strict=True))
+        for each in copies:
+            each.children = ArgumentCollection(copy_of[id(child)] for child in each.children)
+        return copies
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(App, "assemble_argument_collection", copied)
         yield
 
 

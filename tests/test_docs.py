@@ -43,7 +43,7 @@ SHORTER = {
     "fewshot train": "--epochs 1 --size 16 --batch-size 8",
     "reports.decoder": "--steps 1 --episodes 2 --val-episodes 1",
 }
-STARTS_PROGRAMS = re.compile(r"^(dask|torchrun|python -m reports)", re.M)
+STARTS_PROGRAMS = re.compile(r"^(dask|python -m reports)", re.M)
 
 
 @pytest.fixture(scope="session")
@@ -78,9 +78,9 @@ def stand_ins(tmp_path_factory, checkpoint):
 class Reader:
     """Types each line. What would install, or run for hours, is checked as far as it can be."""
 
-    def __init__(self, command, stand_ins, stack):
+    def __init__(self, command, examples, stand_ins, stack):
         self.command, self.stand_ins, self.stack = command, stand_ins, stack
-        self.port = None
+        self.examples, self.port = examples, None
 
     def type(self, line, shortened):
         """Returns what it prints, or None if a small network makes that another thing."""
@@ -131,6 +131,9 @@ class Reader:
         if flag == "-c":
             exec(target, {})
             return
+        if [target, *words] == ["docs.examples", "demo"]:  # The manual's first page does run it.
+            shutil.copytree(self.examples, "demo")
+            return
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", [target, *words])
             patch.delitem(sys.modules, target, raising=False)
@@ -158,8 +161,10 @@ class Reader:
         subprocess.run(["sqlite3", *words], check=True)
 
     def torchrun(self, *words):
-        launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-        subprocess.run([*launch, "--local-addr", "127.0.0.1", *words], check=True)
+        """In this process. test_training.py starts two in the same way."""
+        launch = import_module("torch.distributed.run").parse_args(words)
+        assert launch.module
+        getattr(self, launch.training_script)(*launch.training_script_args)
 
     def dask(self, role, *words):
         own = ["--port", str(self.port)] if role == "scheduler" else ["--no-nanny"]
@@ -193,7 +198,7 @@ def reader(command, examples, stand_ins, monkeypatch):
     with ExitStack() as stack:
         # A job in the background would ignore the interrupt.
         stack.callback(signal, SIGINT, signal(SIGINT, default_int_handler))
-        yield Reader(command, stand_ins, stack)
+        yield Reader(command, examples, stand_ins, stack)
 
 
 def begins_with(printed, shown):

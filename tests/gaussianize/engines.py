@@ -11,7 +11,7 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -35,9 +35,15 @@ class Job:
     file: Path
     expected: pd.DataFrame
     as_text: bool = False
+    codes: dict = field(default_factory=dict)
+    """The exports so far, which three engines and a job's copy as text have in common."""
 
-    def code(self, language, table="data"):
-        return export_fit(self.model, language, inverse=self.inverse, table=table)
+    def code(self, language):
+        if language not in self.codes:
+            self.codes[language] = export_fit(
+                self.model, language, inverse=self.inverse, table="data"
+            )
+        return self.codes[language]
 
     def read(self):
         options = {"dtype": str} if self.as_text else {"na_values": ""}

@@ -8,12 +8,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import normalize
 from sklearn.random_projection import SparseRandomProjection
 
 from fewshot.data.copies.neighbours import nearest_pairs
@@ -59,6 +60,13 @@ def _names_in(text: str) -> list[str]:
     return names if any(map(str.islower, words)) else []
 
 
+@cache
+def _projection() -> SparseRandomProjection:
+    """It depends on no text, and is slow to draw."""
+    projection = SparseRandomProjection(_WIDTH, density=1 / 32, dense_output=True, random_state=0)
+    return projection.fit(np.zeros((1, _RUNS)))
+
+
 class Words:
     def __init__(self, texts: Sequence[str]) -> None:
         self._words = [*map(words_of, texts)]
@@ -69,12 +77,11 @@ class Words:
 
     def candidates(self, rows: Indices) -> Indices:
         """By runs of letters. The rare ones count most, such as what was put into a template."""
-        vectors = make_pipeline(
+        runs = make_pipeline(
             HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=_RUNS, norm=None),
             TfidfTransformer(),
-            SparseRandomProjection(_WIDTH, density=1 / 32, dense_output=True, random_state=0),
-            Normalizer(),
         ).fit_transform([self.keys[row] for row in rows])
+        vectors = normalize(_projection().transform(runs))
         return rows[nearest_pairs(vectors[:, None].astype(np.float32), _CANDIDATES)]
 
     def confirms(self, pairs: Indices) -> NDArray[np.bool_]:

@@ -145,7 +145,7 @@ class Cells:
     @cached_property
     def readable(self) -> dict[str, pd.Series]:
         """For each decimal mark, which text cells are numbers under it."""
-        return {mark: self.text.str.fullmatch(number_pattern(mark)) for mark in _MARKS}
+        return {mark: _are_numbers(self.text, mark) for mark in _MARKS}
 
     @cached_property
     def words(self) -> pd.Series:
@@ -351,6 +351,12 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _arrow(text: pd.Series) -> pa.Array | pa.ChunkedArray:
     return pa.array(text.array)
+
+
+def _are_numbers(text: pd.Series, mark: str) -> pd.Series:
+    """pandas would first parse the long pattern in Python, for every column."""
+    found = compute.match_substring_regex(_arrow(text), f"^{number_pattern(mark)}$")
+    return pd.Series(np.asarray(found.fill_null(False)), text.index)
 
 
 def _plain(text: pd.Series) -> tuple[str, pd.Series] | None:
