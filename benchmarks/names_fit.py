@@ -1,4 +1,4 @@
-"""Fits the weights and constants of names, and writes them to their files in fewshot/labelling.
+"""Fits the network that weighs names, and writes it to fewshot/labelling/name_weights.json.
 
 python -m benchmarks.names_fit FEATURES [FEATURES ...] [--piles 60] [--steps 4000]
 
@@ -7,20 +7,19 @@ the descent.
 """
 
 import argparse
-import json
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
+from torch.nn.functional import binary_cross_entropy
 
-from benchmarks.labels_fit import ITEMS_A_TASK, rounded
+from benchmarks.labels_fit import rounded
 from benchmarks.names_cases import cases
 from benchmarks.names_piles import load_named
-from fewshot.labelling import constants, name_weights
-from fewshot.labelling.confidence import named_features
+from fewshot.labelling import name_weights
+from fewshot.labelling.confidence import named_novelty
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.named_engine import NamedEngine
 from fewshot.labelling.naming import Names
@@ -94,7 +93,10 @@ def blend_of(task):
 
 def loss_of(task):
     is_known = task.truth >= 0
-    logs, truth = (blend_of(task)[is_known] + 1e-4).log(), task.truth[is_known, None]
+    blend = blend_of(task)
+    logs, truth = (blend[is_known] + 1e-4).log(), task.truth[is_known, None]
+    novelty = named_novelty(task.engine.spreading, task.points, task.items, blend.detach())
+    of_novelty = binary_cross_entropy(novelty, (~is_known).float())
     own = logs.gather(1, truth)[:, 0]
     lead = own - logs.scatter(1, truth, -torch.inf).amax(1)
     # The lead is measured against its usual size, or mere sureness would pass for accuracy.
@@ -105,7 +107,7 @@ def loss_of(task):
     right = float((lead > 0).double().mean())
     times = max([1, *(times for name, times in BEHIND.items() if right < task.plain[name])])
     of_trust = (task.engine.weights["trust"] - max(task.plain["kappa"], 0)).square()
-    return times * errors - own.mean() / 2 + of_trust
+    return times * errors - own.mean() / 2 + of_trust + of_novelty
 
 
 def fit_weights(tasks, steps, random):
@@ -126,20 +128,6 @@ def fit_weights(tasks, steps, random):
         layer.requires_grad_(False).round_(decimals=3)
 
 
-def fit_novelty(tasks):
-    tables = []
-    for task in tasks:
-        blend = blend_of(task)
-        columns = named_features(vars(task.engine).pop("spreading"), task.points, task.items, blend)
-        columns["is_novel"] = task.truth < 0
-        tables.append(pd.DataFrame({name: own.numpy() for name, own in columns.items()}))
-    table, weights = pd.concat(own[:ITEMS_A_TASK] for own in tables), constants.NAMED_NOVELTY
-    regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
-    regression.fit(table[[*weights]].astype(float), table["is_novel"])
-    weights.update(zip(weights, rounded(regression.coef_[0]), strict=True))
-    constants.FILE.write_text(json.dumps(constants.FITTED, indent=2) + "\n")
-
-
 def write_weights():
     """A row of each layer on a line."""
     rows = zip((name_weights.SIGNS, name_weights.WEIGHTS), name_weights.LAYERS, strict=True)
@@ -157,7 +145,6 @@ def fit(sets, piles, steps):
     tasks = [task for own in drawn for task in tasks_of(own)]
     fit_weights(tasks, steps, random)
     write_weights()
-    fit_novelty(tasks)
 
 
 if __name__ == "__main__":

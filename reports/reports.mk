@@ -1,5 +1,5 @@
 # DATA may hold feature files in features/, CLINC's requests in text/clinc.csv, and the images of
-# cub200_2010/, omniglot/, mini_imagenet/ and grocery/.
+# cub200_2010/, omniglot/, mini_imagenet/ and grocery/. named_texts.py lists its other folders.
 FEATURES := out/features
 SPLITS := base val novel
 BACKBONE_resnet18 := timm/resnet18.a1_in1k
@@ -25,11 +25,16 @@ IMAGES_A_CLASS_novel := 300
 BACKBONE_clip := openai/clip-vit-base-patch32
 BACKBONE_siglip := google/siglip2-base-patch16-224
 BACKBONE_named := sentence-transformers/all-MiniLM-L6-v2
-# SET-BACKBONE-SPLIT, with embedded class names. The first five fit the constants of names.
-NAMED_FOR_FITTING := birds-clip-val vegetables-clip-val clinc-named-val clinc-named-base \
-	topics-named-val
-NAMED_SETS := $(NAMED_FOR_FITTING) vegetables-siglip-val \
-	birds-clip-novel fruit-clip-novel mini-clip-novel clinc-named-novel
+BACKBONE_multilingual := sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+# SET-BACKBONE-SPLIT, with embedded class names. The first list fits the weights of names, and has
+# the birds and vegetables twice, since the sets of photos are few.
+NAMED_TEXTS := clinc topics banking commands scenarios emotion emotion_described sentiment news \
+	news_described questions sms sms_described
+NAMED_FOR_FITTING := $(foreach time,1 2,birds-clip-val vegetables-clip-val) mini-clip-val \
+	mini-clip-base clinc-named-base $(NAMED_TEXTS:%=%-named-val) \
+	commands-multilingual-val emotion-multilingual-val
+NAMED_SETS := $(sort $(NAMED_FOR_FITTING)) vegetables-siglip-val flights-named-val \
+	snippets-named-val birds-clip-novel fruit-clip-novel mini-clip-novel clinc-named-novel
 named = $(foreach set,$1,$(call found,$(set).safetensors))
 part = $(word $1,$(subst -, ,$*))
 

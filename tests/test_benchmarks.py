@@ -24,7 +24,7 @@ from fewshot import Features
 from fewshot.backbones.text import load_text_encoder
 from fewshot.cli import main
 from fewshot.data.features import Provenance, write_features
-from fewshot.labelling import constants
+from fewshot.labelling import constants, name_weights
 from tests.fewshot.photos import class_folders, save_picture
 from tests.fewshot.synthetic import clusters, make_features, save_npz
 from tests.fewshot.text_models import TOPICS, messages, sentence_model
@@ -326,24 +326,30 @@ def test_models(run):
 @pytest.mark.usefixtures("_named")
 def test_names(run):
     """Five labels cannot cover 15 classes. The names can, unless they are blank or wrong."""
-    out = run("names named.safetensors --piles 1").out
-    names, none, blank, wrong = map(float, re.search("5 suggested(.*)", out)[1].split()[:4])
+    out = run("names named.safetensors --piles 1 --loops 1").out
+    none, blank, wrong, names = map(float, re.search(r"^5 (.*)", out, re.M)[1].split()[:4])
     assert names > 90 > 60 > max(none, blank, wrong)
+    assert float(re.search(r"^true +\S+ +\S+ +(\S+)", out, re.M)[1]) > 90
 
 
 @pytest.mark.usefixtures("_named")
-def test_names_fit(run, moved_constants):
-    run("names_fit named.safetensors --piles 4 --steps 8")
-    assert moved_constants() == {"naming", "blending", "named_novelty", "named_confidence"}
+def test_names_fit(run, tmp_path, monkeypatch):
+    before = json.loads(name_weights.FILE.read_bytes())
+    monkeypatch.setattr(name_weights, "FILE", tmp_path / "weights.json")
+    monkeypatch.setattr(name_weights, "LAYERS", [own.clone() for own in name_weights.LAYERS])
+    run("names_fit named.safetensors --piles 2 --steps 3")
+    after = json.loads(name_weights.FILE.read_bytes())
+    for layer, rows in before.items():
+        assert [*after[layer]] == [*rows]
+        assert 0 < np.abs(np.subtract([*after[layer].values()], [*rows.values()])).max() < 0.1
 
 
 @pytest.mark.usefixtures("_named")
 def test_names_table(run):
-    """Five labels cannot cover 15 classes, and the names can."""
-    *_, last = run("names_table named.safetensors --labels 5 --draws 2").out.splitlines()
-    labels, _, ours, _, _, without, _ = map(float, last.split())
-    assert labels == 5
-    assert ours > 90 > 60 > without
+    """15 random labels cannot cover 15 classes, and the names can."""
+    out = run("names_table named.safetensors --shots 1 --draws 2").out
+    without, ours = map(float, re.search(r"(\S+), (\S+)", out).groups())
+    assert ours > 90 > 80 > without
 
 
 @pytest.mark.usefixtures("_named")

@@ -5,6 +5,8 @@ doubtful. So each chance is a logistic regression on features of the item and of
 Those know only the piles that they were fitted on, and give way as the examples become many.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -55,8 +57,8 @@ class Confidence:
     def __call__(self, points: Points, logits: Logits) -> tuple[Chances, Chances]:
         """Each item's chance of being novel, and of being guessed right."""
         features = self.features(points, logits)
-        novelty = logistic(features, NOVELTY)
-        chance = (1 - novelty) * (logistic(features, CONFIDENCE) if self._ways > 1 else 1)
+        novelty = _logistic(features, NOVELTY)
+        chance = (1 - novelty) * (_logistic(features, CONFIDENCE) if self._ways > 1 else 1)
         if not self._say:
             return novelty, chance
         # The scale is that of the first round, which is right less often than the last.
@@ -96,30 +98,26 @@ class Confidence:
         }
 
 
-def named_features(
-    spreading: Spreading, points: Points, items: Matrix, blend: Tensor
-) -> dict[str, Chances]:
-    """With names there may be no example, so novelty rests on how well the names fit instead."""
+def named_novelty(spreading: Spreading, points: Points, items: Matrix, blend: Tensor) -> Chances:
+    """With names there may be no example, so this looks at how well an item suits its guess."""
     assert spreading.prior
-    names, trust = spreading.prior.names, spreading.prior.weights["trust"]
-    ones, best = torch.ones(len(blend)), blend.argmax(1, keepdim=True)
-    margin = (names.margins(items).amax(1) / names.usual_margin).clamp(0, 1)
-    likeness = spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1)
-    return {
-        "constant": ones,
-        "log_odds": blend.amax(1).logit(_SUREST).float(),
-        # How well any name fits the item, and how like its class it is. Good names tell more.
-        "trust": trust * ones,
-        "margin": margin,
-        "trusted_margin": trust * margin,
-        "likeness": likeness,
-        "trusted_likeness": trust * likeness,
-        "shortfall": (1 - margin - likeness).clamp_min(0),
+    names, best = spreading.prior.names, blend.argmax(1, keepdim=True)
+    own, of_anchors = (
+        (names.margins(each) / names.usual_margin).clamp(0, 1.2) for each in (items, None)
+    )
+    features = {
+        "novel": torch.ones(len(blend)),
+        "novel_log_odds": blend.amax(1).logit(_SUREST).float() / 4,
+        "novel_margin": 4 * own.amax(1) - 3,
+        "novel_neighbours": 4 * points.around(of_anchors).gather(1, best)[:, 0] - 3,
+        "novel_likeness": 4 * spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1) - 3,
     }
+    return _logistic(features, spreading.prior.weights)
 
 
-def logistic(features: dict[str, Chances], weights: dict[str, float]) -> Chances:
-    return sum((w * features[name] for name, w in weights.items()), torch.zeros(())).sigmoid()
+def _logistic(features: dict[str, Chances], weights: Mapping[str, float | Tensor]) -> Chances:
+    terms = (weights[name] * own for name, own in features.items() if name in weights)
+    return sum(terms, torch.zeros(())).sigmoid()
 
 
 def _shrinkage(count: int, prior: int) -> float:

@@ -5,6 +5,6 @@ from pathlib import Path
 
 FILE = Path(__file__).with_suffix(".json")
 FITTED: dict[str, dict[str, float]] = json.loads(FILE.read_bytes())
-SPACE, SPREADING, NOVELTY, CONFIDENCE, NAMED_NOVELTY = (
-    FITTED[name] for name in ("space", "spreading", "novelty", "confidence", "named_novelty")
+SPACE, SPREADING, NOVELTY, CONFIDENCE = (
+    FITTED[name] for name in ("space", "spreading", "novelty", "confidence")
 )

@@ -35,6 +35,7 @@ def signs_of_names(names: Names) -> Signs:
     along = (anchors.plain @ directions.T).square().mean(0).sqrt() / space.spread
     overlap = (directions @ directions.T).fill_diagonal_(-1).amax(1)
     usual = float(named.amax(1).quantile(0.75))
+    low, median = named.amax(1).quantile(torch.tensor([0.1, 0.5])).clamp_min(0) / names.usual_margin
     classmates = float(shares.square().sum()) * len(chances)
     return {
         "constant": 1.0,
@@ -45,6 +46,8 @@ def signs_of_names(names: Names) -> Signs:
         "closeness": 30 * (anchors.plain * anchors.smooth).sum(1).mean() - 28,
         "clustering": 10 * (anchors.plain * anchors.core).sum(1).mean() - 7.5,
         "margin": 2 * math.log(1 + min(max(usual, 0), 20)) - 4,
+        "median_margin": 6 * median - 4,
+        "low_margin": 6 * low - 2.5,
         "contrast": _log(centred.amax(1).quantile(0.75) * (others + 1) / others) - 1,
         "variation": _log((centred.var(0, correction=0).sum() / others).sqrt()),
         "sureness": 4 * chances.amax(1).mean() - 2.5,

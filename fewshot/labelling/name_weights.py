@@ -19,7 +19,7 @@ LAYERS = [torch.tensor([*_FITTED[layer].values()]) for layer in ("signs", "weigh
 """[sign, unit], and [weight, unit + 1] with the biases first."""
 _OF_EACH_WAY = {"worth", "fit", "offset", "final_offset", "unseen"}
 _SHARES = {"centring", "fit", "trust", "labels_share", "nearest_share"}
-_OFFSETS = {"offset", "final_offset"}
+_SIGNED = {"offset", "final_offset", *(name for name in WEIGHTS if name.startswith("novel"))}
 
 
 def sign_table(signs: Signs, ways: int) -> Float[Tensor, "way sign"]:
@@ -28,11 +28,11 @@ def sign_table(signs: Signs, ways: int) -> Float[Tensor, "way sign"]:
 
 
 def weights_for(table: Float[Tensor, "way sign"]) -> dict[str, Tensor]:
-    """Shares lie between 0 and 1, and all else but the offsets is positive."""
+    """Shares lie between 0 and 1, and all else but the signed weights is positive."""
     first, second = LAYERS
     of_ways = (table @ first).tanh() @ second[:, 1:].T + second[:, 0]
     weights = {}
     for name, each, mean in zip(WEIGHTS, of_ways.T, of_ways.mean(0), strict=True):
         raw = each if name in _OF_EACH_WAY else mean
-        weights[name] = raw.sigmoid() if name in _SHARES else raw if name in _OFFSETS else raw.exp()
+        weights[name] = raw.sigmoid() if name in _SHARES else raw if name in _SIGNED else raw.exp()
     return weights

@@ -14,8 +14,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fewshot.data.features import Indices, Matrix
-from fewshot.labelling.confidence import logistic, named_features
-from fewshot.labelling.constants import NAMED_NOVELTY
+from fewshot.labelling.confidence import named_novelty
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.name_signs import signs_of_guesses, signs_of_labels, signs_of_names
 from fewshot.labelling.name_weights import sign_table, weights_for
@@ -111,8 +110,7 @@ class NamedEngine(PoolEngine):
     def _verdict(self, points: Points, features: Matrix) -> Verdict:
         alone = self.of_labels._verdict(points, features) if self.of_labels else None
         probabilities = self.blended(points, features, alone)
-        of_novelty = named_features(self.spreading, points, features, probabilities)
-        novelty = logistic(of_novelty, NAMED_NOVELTY).double()
+        novelty = named_novelty(self.spreading, points, features, probabilities).double()
         return Verdict(probabilities, (1 - novelty) * probabilities.amax(1), novelty)
 
     def _logits(self, points: Points, features: Matrix) -> Logits:

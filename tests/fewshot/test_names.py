@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from huggingface_hub import try_to_load_from_cache
+from scipy import special
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import normalize
@@ -15,8 +16,13 @@ from fewshot import FewShotClassifier, load_features, load_model
 from fewshot.backbones import embedding
 from fewshot.backbones.text import load_text_encoder
 from fewshot.data.class_names import read_class_names
+from fewshot.labelling.name_signs import signs_of_guesses, signs_of_labels, signs_of_names
+from fewshot.labelling.name_weights import SIGNS
+from fewshot.labelling.naming import Names
+from fewshot.labelling.novelty import novelty_bar
 from fewshot.labelling.pool import Pool
 from fewshot.labelling.ridge import PoolRidge
+from fewshot.labelling.verdicts import Verdict
 from gaussianize import InputError
 from tests.fewshot.photos import class_folders
 from tests.fewshot.synthetic import firsts
@@ -119,7 +125,7 @@ def test_broad_names_give_honest_probabilities():
 def test_a_label_a_class_does_not_undo_broad_names():
     piles = [*diffuse_piles(4)]
     before, after = (np.mean([accuracy(*own, rows) for own in piles]) for rows in ([], range(4)))
-    assert after >= before - 0.08
+    assert after >= before - 0.01
 
 
 @pytest.mark.parametrize("count", [2, 6, 12, 48])
@@ -143,14 +149,13 @@ def test_rare_classes_are_not_lost_beside_one_that_fills_the_pile(intents):
     assert ours[-4:].mean() >= nearest[-4:].mean() - 0.15
 
 
-def test_names_that_do_worse_than_guessing_the_commonest_label_are_set_aside(intents):
+def test_names_that_do_worse_than_guessing_the_commonest_label_do_no_harm(intents):
     x, codes, names, _ = intents
     rows = np.random.default_rng(0).permutation(np.flatnonzero(codes < 12))
     # The common class is of eleven kinds, and its name describes two of them.
     x, truth, names = x[rows], np.int64(codes[rows] == 0), [names[1:3].mean(0), names[0]]
     assert 0.5 < ((x @ np.transpose(names)).argmax(1) == truth).mean() < 1 - truth.mean()
-    labelled = dict(enumerate(truth[:80]))
-    assert_same(fitted(x, names, labelled).label(x), fitted(x, [], labelled).label(x))
+    assert accuracy(x, truth, names, range(80)) >= accuracy(x, truth, [], range(80)) - 0.005
 
 
 def broad_piles(intents, count):
@@ -164,10 +169,7 @@ def broad_piles(intents, count):
         yield x[rows], (truth[rows] - 7).clip(0), vectors
 
 
-@pytest.mark.parametrize(
-    "count",
-    [pytest.param(10, marks=pytest.mark.xfail(strict=True, reason="about a point behind")), 40],
-)
+@pytest.mark.parametrize("count", [10, 40])
 def test_names_do_labels_no_harm_where_a_broad_class_fills_the_pile(intents, count):
     results = []
     # With ten labels, the gain varies by 7 points from pile to pile.
@@ -204,10 +206,34 @@ def test_names_of_which_some_are_poor_do_not_reject_what_belongs(intents):
     assert fitted(x, names).rejects(x).float().mean() < 0.08
 
 
-def test_names_that_tell_nothing_are_not_refined_by_the_pile(intents):
-    for x, _, _ in broad_piles(intents, 3):
-        found = fitted(x, names := intents[3][:2]).pool_predictions().labels
-        assert (found == (x @ names.T).argmax(1)).mean() > 0.99
+@pytest.mark.parametrize("shots", [1, 4])
+def test_names_that_belong_to_other_classes_do_labels_no_harm(intents, shots):
+    results = []
+    for x, truth, names in piles_of(intents, 4):
+        rows = firsts(truth, shots, 12)
+        results.append([accuracy(x, truth, own, rows) for own in ([], np.roll(names, 1, 0))])
+    alone, with_names = np.mean(results, 0)
+    assert with_names >= alone - 0.005
+
+
+def test_the_network_reads_every_sign_and_no_other():
+    x, truth, vectors = named_clusters([10] * 3)
+    names = Names(torch.tensor(vectors), Pool(x))
+    chances = names.chances(x)
+    signs = signs_of_names(names) | signs_of_labels(names, chances, chances, torch.tensor(truth))
+    signs |= signs_of_guesses(chances, Verdict(chances, chances[:, 0], chances[:, 1]))
+    assert sorted(signs) == sorted(SIGNS)
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.2])
+def test_the_bar_keeps_what_belongs_however_many_strangers_there_are(share):
+    random = np.random.default_rng(0)
+    is_strange = random.random(4000) < share
+    # The true log odds of two normals that lie 4 apart, if a twentieth were strangers.
+    novelty = special.expit(4 * random.normal(4 * is_strange) - 8 + special.logit(0.05))
+    is_refused = novelty > novelty_bar(novelty)
+    assert is_refused[~is_strange].mean() == pytest.approx(0.05, abs=0.01)
+    assert is_refused[is_strange].sum() >= 0.95 * is_strange.sum()
 
 
 def test_many_labels_of_two_broad_classes_give_honest_probabilities(intents):
