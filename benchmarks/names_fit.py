@@ -46,13 +46,13 @@ class Task(NamedTuple):
 
 
 def task_of(case, pool):
-    """None if there is nothing to choose between, or nothing to judge."""
+    """None if there is too little to judge."""
     features, truth, vectors, rows, pooled, kind = case
     seen = pd.unique(truth[rows])
     order = np.r_[seen, np.setdiff1d(np.flatnonzero(vectors.any(1)), seen)]
     ways, everything = pd.Index(order).get_indexer(truth), np.arange(len(truth))
     judged = np.setdiff1d(everything, pooled if len(pooled) < len(truth) else rows)[:MOST_JUDGED]
-    if len(order) < 2 or (ways[judged] >= 0).sum() < 5:
+    if (ways[judged] >= 0).sum() < 5:
         return None
     names, examples = (
         Names(torch.tensor(vectors[order]), pool),
@@ -66,7 +66,7 @@ def task_of(case, pool):
     plain = {"nearest": (nearest == right)[is_known].mean()}
     plain["labels"] = (alone[0].argmax(1).numpy() == right)[is_known].mean() if alone else 0
     # One class has no kappa of its own, so there it is against a blind guess.
-    plain["kappa"] = (plain["nearest"] * len(order) - 1) / (len(order) - 1)
+    plain["kappa"] = (plain["nearest"] * len(order) - 1) / max(len(order) - 1, 1)
     if kind["pile"] != "few present" and len(np.unique(right[is_known])) > 1:
         plain["kappa"] = cohen_kappa_score(nearest[is_known], right[is_known])
     return Task(engine, items, points, torch.tensor(right), alone, plain, kind)
@@ -97,6 +97,8 @@ def loss_of(task):
     logs, truth = (blend[is_known] + 1e-4).log(), task.truth[is_known, None]
     novelty = named_novelty(task.engine.spreading, task.points, task.items, blend.detach())
     of_novelty = binary_cross_entropy(novelty, (~is_known).float())
+    if blend.shape[1] == 1:
+        return of_novelty
     own = logs.gather(1, truth)[:, 0]
     lead = own - logs.scatter(1, truth, -torch.inf).amax(1)
     # The lead is measured against its usual size, or mere sureness would pass for accuracy.

@@ -42,8 +42,7 @@ def copies_of_examples(model: Path, items: Items, pile: Pile) -> ExampleCopies:
         digests = (
             [bytes(row) for row in tensors["digests"].tolist()] if "digests" in tensors else []
         )
-        # Earlier models hold their places themselves.
-        places = (recalled_places(tensors["digests"]) or about) if digests else {}
+        places = recalled_places(tensors["digests"]) if digests else {}
         sources, split = [*map(Path, places.get("sources", []))], str(places.get("split") or "")
         column = about.get("preprocessing", {}).get("text")
     count, wanted = len(tensors["labels"]), set(digests)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy import special, stats
+from scipy import stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from torch import Tensor
@@ -23,9 +23,6 @@ _IN_GROUP, _OF_GROUP = 0.1, 0.15
 _LEAST_WEIGHT = 2
 _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
-# The share of strangers that the chances of novelty expect, with the weight of so many items.
-_USUAL_SHARE, _USUAL_ITEMS, _ROUNDS = 0.05, 20, 2
-_USUAL_LOG_ODDS = special.logit(_USUAL_SHARE)
 
 
 class Rejector:
@@ -97,16 +94,9 @@ class Rejector:
 
 
 def novelty_bar(novelty: Floats) -> float:
-    """What 95% of a pool's known items stay under, given each item's chance of being novel.
-
-    Those chances expect a usual pool. A few rounds of EM suit them to this one's share of strangers
-    (Saerens, Latinne and Decaestecker 2002).
-    """
-    novelty = suited = -np.sort(-novelty)
-    for _ in range(_ROUNDS):
-        share = (suited.sum() + _USUAL_SHARE * _USUAL_ITEMS) / (len(suited) + _USUAL_ITEMS)
-        suited = special.expit(special.logit(novelty) + special.logit(share) - _USUAL_LOG_ODDS)
-    known = (1 - suited).cumsum()
+    """What 95% of a pool's known items stay under, given each item's chance of being novel."""
+    novelty = -np.sort(-novelty)
+    known = (1 - novelty).cumsum()
     refused = np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1:] + 1))
     # Between two items, so that rounding decides nothing.
     return min(float(novelty[refused - 1 : refused + 1].mean()), 0.5) if refused else 0.5

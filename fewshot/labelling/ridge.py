@@ -23,7 +23,7 @@ class Ridge:
         self,
         examples: Float[Tensor, "example dim"],
         one_hot: Float[Tensor, "example way"],
-        penalty: float,
+        penalty: float | Tensor,
     ) -> None:
         self._examples, self._one_hot = examples, one_hot
         self._influence = _influence(examples, penalty)
@@ -63,7 +63,9 @@ class PoolRidge:
         return scores.div(1 - leverage).div(self._lengths)
 
 
-def _influence(items: Float[Tensor, "item dim"], penalty: float) -> Float[Tensor, "item dim"]:
+def _influence(
+    items: Float[Tensor, "item dim"], penalty: float | Tensor
+) -> Float[Tensor, "item dim"]:
     """What each item's target adds to the weights."""
     # The two forms are equal, and the smaller system is the quicker.
     is_wide = len(items) < items.shape[1]

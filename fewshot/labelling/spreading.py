@@ -13,7 +13,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
 from jaxtyping import Float, Int
@@ -55,7 +54,7 @@ class Spreading:
     ) -> None:
         self.space, self.examples, self.codes, self._options = space, examples, codes, options
         self.prior = prior
-        self._fitted: Mapping[str, Any] = SPREADING
+        self._fitted: Mapping[str, float | Tensor] = SPREADING
         if prior:
             self._fitted = {**SPREADING, "prior": 0, **prior.weights}
         self._one_hot = one_hot(codes, len(prior.worth) if prior else -1).float()

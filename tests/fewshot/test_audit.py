@@ -12,7 +12,6 @@ from sklearn.metrics import average_precision_score, confusion_matrix
 from benchmarks.audit import cleanlab_doubts
 from fewshot import load_features, load_model
 from fewshot.data.data_sets import read_data_set
-from fewshot.labelling.model_files import MODEL
 from fewshot.labelling.wrong_labels import doubts_of
 from tests.fewshot.photos import scene
 from tests.fewshot.synthetic import clusters
@@ -193,9 +192,6 @@ def test_a_model_and_its_export_name_no_folder_of_their_examples(fewshot, photos
     assert "Only the features" not in fewshot("predict", "m", source / "test").out
     monkeypatch.setenv("FEWSHOT_CACHE", "a colleague's")
     assert "Only the features of 20 examples" in fewshot("predict", "m", source / "test").out
-    tensors, about = MODEL.read(Path("m"))
-    MODEL.write(Path("earlier"), tensors, about | {"sources": [str(source)], "split": "train"})
-    assert "Copies of the model's examples: 1" in fewshot("predict", "earlier", source / "test").out
 
 
 def test_a_split_of_a_table_is_fitted_and_another_is_scored(fewshot, tickets, encoder):

@@ -225,15 +225,15 @@ def test_the_network_reads_every_sign_and_no_other():
     assert sorted(signs) == sorted(SIGNS)
 
 
-@pytest.mark.parametrize("share", [0, 0.05, 0.2])
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.4])
 def test_the_bar_keeps_what_belongs_however_many_strangers_there_are(share):
     random = np.random.default_rng(0)
     is_strange = random.random(4000) < share
-    # The true log odds of two normals that lie 4 apart, if a twentieth were strangers.
-    novelty = special.expit(4 * random.normal(4 * is_strange) - 8 + special.logit(0.05))
+    # The true log odds of two normals that lie 3 apart.
+    novelty = special.expit(3 * random.normal(3 * is_strange) - 4.5 + special.logit(share))
     is_refused = novelty > novelty_bar(novelty)
     assert is_refused[~is_strange].mean() == pytest.approx(0.05, abs=0.01)
-    assert is_refused[is_strange].sum() >= 0.95 * is_strange.sum()
+    assert is_refused[is_strange].mean() >= 0.8
 
 
 def test_many_labels_of_two_broad_classes_give_honest_probabilities(intents):
