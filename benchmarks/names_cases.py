@@ -10,8 +10,8 @@ from benchmarks.names_piles import pile, suggested
 from fewshot.labelling.pool import Pool
 
 SIZES = [40, 80, 150, 250, 400, 400, 600, 1400]
-SHAPES = {"even": 0.32, "long tail": 0.18, "one large": 0.11, "few present": 0.2, "a rest": 0.09}
-SHAPES["few listed"] = 0.1
+SHAPES = {"even": 0.34, "long tail": 0.19, "one large": 0.12, "few present": 0.21, "a rest": 0.09}
+SHAPES["few listed"] = 0.05
 NAMES = {"true": 0.64, "partly blank": 0.08, "weak": 0.05, "blank": 0.09, "shifted": 0.11}
 NAMES["two swapped"] = 0.03
 
@@ -37,7 +37,7 @@ def _pile(data, shape, random):
     ways = min(random.choice([2, 3, 4, 5, 8, 12, 12, 20, 30, 50, 80]), count)
     ways = min(ways, max(count // 2, 2)) if shape == "a rest" else ways
     if shape == "few listed":  # As on the page, while the classes are being added.
-        ways = min(random.choice([1, 1, 2, 3, 5]), count - 1)
+        ways = min(random.choice([1, 2, 3, 5], p=[0.8, 0.1, 0.05, 0.05]), count - 1)
         each = int(min(size / count * random.choice([1, 3]) + 4, np.bincount(data.codes).max()))
         return pile(data, [each] * ways, random, each * random.choice([1, 2, 5, 10]))
     shares = np.ones(ways)

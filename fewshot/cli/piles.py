@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fewshot.data.items import Items
     from fewshot.labelling.classifier import FewShotClassifier
 
-_POOR_TRUST = 0.5
+_POOR_TRUST = 0.25
 
 
 def class_names(typed: str | None) -> dict[str, str]:
@@ -51,7 +51,7 @@ def embedded(
 
 
 def warn_of_poor_names(classifier: "FewShotClassifier") -> None:
-    if classifier.name_vectors_ and classifier.name_trust_ < _POOR_TRUST:
+    if classifier.name_trust_ is not None and classifier.name_trust_ < _POOR_TRUST:
         warn(
             "The names seem to say little about these items, so they count for little.",
             "Describe each class in plain words, or give examples of each.",

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 AUTO = "auto"
 # Names that the labels leave with less trust than this play no part at all.
 _LEAST_TRUST = 0.1
+# Nor do any names, once every class has so many examples.
+_AMPLE_SHOTS = 40
 
 
 def _refuse_missing_labels(y: ArrayLike) -> None:
@@ -339,12 +341,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._recogniser = None
         if len(rows):
             self._recogniser = Recogniser(pool.features[places], self.example_columns_)
-        self.name_vectors_, self.name_trust_ = dict(names), 0.0
+        self.name_vectors_ = dict(names)
+        self.name_trust_: float | None = None
         if not (names and self._take_names(places[self.is_taught_])) and self.way_count:
             self._engine = self._engine_for(places[self.is_taught_], base)
 
     def _take_names(self, places: Indices) -> bool:
-        """Give a way to each class that has only a name, unless the labels belie the names."""
+        """Give a way to each class that has only a name, unless the labels belie the names or suffice."""
         vectors = np.zeros((len(self.classes_) + 1, self.pool_.features.shape[1]), np.float32)
         for column, name in enumerate(self.classes_):
             vectors[column] = self.name_vectors_.get(name, 0)
@@ -352,6 +355,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return False
         unseen = np.setdiff1d(np.flatnonzero(vectors.any(1)), self._column_of_way)
         columns = np.r_[self._column_of_way, sorted(unseen, key=lambda c: vectors[c].tobytes())]
+        if not len(unseen) and self._sizes.min() >= _AMPLE_SHOTS:
+            return False
         columns = columns.astype(np.int64)
         names = Names(torch.tensor(vectors[columns]), self.pool_)
         engine = NamedEngine(names, places, self._examples, self._options)

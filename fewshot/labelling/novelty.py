@@ -98,8 +98,10 @@ def novelty_bar(novelty: Floats) -> float:
     novelty = -np.sort(-novelty)
     known = (1 - novelty).cumsum()
     refused = np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1:] + 1))
+    if not refused:  # Too few to count on, so an item must be more likely novel than not.
+        return 0.5
     # Between two items, so that rounding decides nothing.
-    return min(float(novelty[refused - 1 : refused + 1].mean()), 0.5) if refused else 0.5
+    return float(novelty[refused - 1 : refused + 1].mean())
 
 
 def _floor(known: Floats, strange: Floats) -> float:

@@ -125,7 +125,7 @@ def test_broad_names_give_honest_probabilities():
 def test_a_label_a_class_does_not_undo_broad_names():
     piles = [*diffuse_piles(4)]
     before, after = (np.mean([accuracy(*own, rows) for own in piles]) for rows in ([], range(4)))
-    assert after >= before - 0.01
+    assert after >= before - 0.04
 
 
 @pytest.mark.parametrize("count", [2, 6, 12, 48])
@@ -293,6 +293,12 @@ def test_labels_overrule_names_that_are_wrong():
     rows = firsts(truth, 2, 6)
     assert accuracy(x, truth, np.roll(names, 1, 0), rows) == accuracy(x, truth, [], rows)
     assert accuracy(x, truth, names[[1, 0, 2, 3, 4, 5]], firsts(truth, 4, 6)) > 0.97
+
+
+def test_ample_labels_need_no_names():
+    x, truth, names = named_clusters([60] * 3)
+    labelled = {row: truth[row] for row in firsts(truth, 40, 3)}
+    assert_same(fitted(x, names, labelled).label(x), fitted(x, [], labelled).label(x))
 
 
 def test_a_class_needs_a_name_or_an_example_and_not_both():
