@@ -347,7 +347,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._engine = self._engine_for(places[self.is_taught_], base)
 
     def _take_names(self, places: Indices) -> bool:
-        """Give a way to each class that has only a name, unless the labels belie the names or suffice."""
+        """Give a way to each class that has only a name, unless labels belie or replace names."""
         vectors = np.zeros((len(self.classes_) + 1, self.pool_.features.shape[1]), np.float32)
         for column, name in enumerate(self.classes_):
             vectors[column] = self.name_vectors_.get(name, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import special, stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from torch import Tensor
@@ -23,6 +23,9 @@ _IN_GROUP, _OF_GROUP = 0.1, 0.15
 _LEAST_WEIGHT = 2
 _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
+# The share of strangers that a pool is taken to have, with the weight of so many items.
+_USUAL_SHARE, _USUAL_ITEMS = 0.05, 20
+_FULL_TRUST = 0.7
 
 
 class Rejector:
@@ -93,10 +96,18 @@ class Rejector:
         return points.double()
 
 
-def novelty_bar(novelty: Floats) -> float:
-    """What 95% of a pool's known items stay under, given each item's chance of being novel."""
-    novelty = -np.sort(-novelty)
-    known = (1 - novelty).cumsum()
+def novelty_bar(novelty: Floats, trust: float) -> float:
+    """What 95% of a pool's known items stay under, given each item's chance of being novel.
+
+    Two rounds of EM suit the chances to the pool's own share of strangers (Saerens, Latinne and
+    Decaestecker 2002). Poor names cannot tell who those are, so then more items count as known.
+    """
+    novelty = suited = -np.sort(-novelty)
+    usual = max(_USUAL_SHARE, float(np.median(novelty)) if len(novelty) else 0)
+    for _ in range(2):
+        share = (suited.sum() + usual * _USUAL_ITEMS) / (len(suited) + _USUAL_ITEMS)
+        suited = special.expit(special.logit(novelty) + special.logit(share) - special.logit(usual))
+    known = (1 - min(trust / _FULL_TRUST, 1) * suited).cumsum()
     refused = np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1:] + 1))
     if not refused:  # Too few to count on, so an item must be more likely novel than not.
         return 0.5
