@@ -327,7 +327,7 @@ def test_models(run):
 def test_names(run):
     """Five labels cannot cover 15 classes. The names can, unless they are blank or wrong."""
     out = run("names named.safetensors --piles 1 --loops 1").out
-    none, blank, wrong, names = map(float, re.search(r"^5 (.*)", out, re.M)[1].split()[:4])
+    names, none, blank, wrong = map(float, re.search(r"^5 (.*)", out, re.M)[1].split()[:4])
     assert names > 90 > 60 > max(none, blank, wrong)
     assert float(re.search(r"^true +\S+ +\S+ +(\S+)", out, re.M)[1]) > 90
 

@@ -76,7 +76,7 @@ class NamedEngine(PoolEngine):
 
     @cached_property
     def _bar(self) -> float:
-        return novelty_bar(self.of_pool.novelty[self._unlabelled], float(self.weights["trust"]))
+        return novelty_bar(self.of_pool.novelty[self._unlabelled])
 
     @cached_property
     def _unlabelled(self) -> Indices:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from fewshot.data.features import Indices, Matrix
-from fewshot.labelling.calibration import conformal_floor
+from fewshot.labelling.calibration import conformal_floor, fewest_held_out
 from fewshot.labelling.guesses import Examples
 from fewshot.labelling.pool import ROWS_AT_ONCE, Points, directions
 from fewshot.methods.solvers.geometry import unit
@@ -23,9 +23,7 @@ _IN_GROUP, _OF_GROUP = 0.1, 0.15
 _LEAST_WEIGHT = 2
 _GROUP_COSINE = 0.6
 _MOST_GROUPED = 2000
-# The share of strangers that a pool is taken to have, with the weight of so many items.
-_USUAL_SHARE, _USUAL_ITEMS = 0.05, 20
-_FULL_TRUST = 0.7
+_USUAL_NOVELTY, _MOST_RAISED = 0.03, 1.0
 
 
 class Rejector:
@@ -96,21 +94,15 @@ class Rejector:
         return points.double()
 
 
-def novelty_bar(novelty: Floats, trust: float) -> float:
-    """What 95% of a pool's known items stay under, given each item's chance of being novel.
-
-    Two rounds of EM suit the chances to the pool's own share of strangers (Saerens, Latinne and
-    Decaestecker 2002). Poor names cannot tell who those are, so then more items count as known.
-    """
-    novelty = suited = -np.sort(-novelty)
-    usual = max(_USUAL_SHARE, float(np.median(novelty)) if len(novelty) else 0)
-    for _ in range(2):
-        share = (suited.sum() + usual * _USUAL_ITEMS) / (len(suited) + _USUAL_ITEMS)
-        suited = special.expit(special.logit(novelty) + special.logit(share) - special.logit(usual))
-    known = (1 - min(trust / _FULL_TRUST, 1) * suited).cumsum()
-    refused = np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1:] + 1))
-    if not refused:  # Too few to count on, so an item must be more likely novel than not.
-        return 0.5
+def novelty_bar(novelty: Floats) -> float:
+    """What 95% of a pool's known items stay under, given each item's chance of being novel."""
+    if len(novelty) < fewest_held_out(_KEPT_OF_KNOWN):
+        return 0.5  # Too few to count on, so an item must be more likely novel than not.
+    log_odds = special.logit(novelty := -np.sort(-novelty))
+    # Most of the pool is taken to belong, so the chances are shifted to suit its middle item.
+    shift = min(special.logit(_USUAL_NOVELTY) - np.median(log_odds), _MOST_RAISED)
+    known = special.expit(-log_odds - shift).cumsum()
+    refused = max(np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1] + 1)), 1)
     # Between two items, so that rounding decides nothing.
     return float(novelty[refused - 1 : refused + 1].mean())
 
