@@ -29,11 +29,12 @@ def outcome(case):
     table = ours.label(items)
     is_right, is_refused = table["label"].to_numpy() == truth[judged], ours.rejects(items).numpy()
     row = {"nearest name": ((items @ vectors.T).argmax(1) == truth[judged])[is_known].mean()}
+    row["labels alone"] = np.nan
     if len(rows):
         alone = fitted(pool, truth[pooled], places).set_params(together=False).predict(items)
         row["labels alone"] = (alone == truth[judged])[is_known].mean()
     row["ours"] = is_right[is_known].mean()
-    row["gain"] = row["ours"] - row.get("labels alone", row["nearest name"])
+    row["gain"] = row["ours"] - row["labels alone" if len(rows) else "nearest name"]
     row["too sure by"] = table["probability"].mean() - is_right.mean()
     row["off by"] = abs(row["too sure by"])
     row["known refused"] = is_refused[is_known].mean()

@@ -90,10 +90,9 @@ class NamedEngine(PoolEngine):
         logits = logits + weights["of_names"] * self.prior.log_chances(items)
         logits = logits + weights["final_offset"]
         nearest = self.names.chances(items, weights["nearest_slope"]).double()
+        nearest_share = weights["nearest_share"].double()
         if alone is None:
-            return torch.lerp(
-                logits.double().softmax(1), nearest, weights["nearest_share"].double()
-            )
+            return torch.lerp(logits.double().softmax(1), nearest, nearest_share)
         seen = alone.probabilities.shape[1]
         guess = restated(alone.probabilities, alone.chance / (1 - alone.novelty + _TINY))
         logs = (guess + _TINY).log()
@@ -102,8 +101,8 @@ class NamedEngine(PoolEngine):
             weights["of_labels"] * (logs - logs.amax(1, keepdim=True)).clamp_min(-6),
             weights["unseen"][seen:] * (alone.novelty[:, None] + 1e-3).log(),
         ]
-        blend = (logits + torch.cat(of_labels, 1)).softmax(1)
-        blend = torch.lerp(blend, nearest, weights["nearest_share"].double())
+        blend = torch.lerp((logits + torch.cat(of_labels, 1)).softmax(1), nearest, nearest_share)
+        # The labels alone can share out only what goes to the classes that they know.
         shared = torch.cat([blend[:, :seen].sum(1, keepdim=True) * guess, blend[:, seen:]], 1)
         return torch.lerp(blend, shared, weights["labels_share"].double())
 
