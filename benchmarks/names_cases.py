@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial.distance import cosine
 
 from benchmarks.labels_piles import by_class
-from benchmarks.names_piles import pile, suggested
+from benchmarks.names_piles import fitted, pile, suggested
 from fewshot.labelling.pool import Pool
 
 SIZES = [40, 80, 150, 250, 400, 400, 600, 1400]
-SHAPES = {"even": 0.34, "long tail": 0.19, "one large": 0.12, "few present": 0.21, "a rest": 0.09}
+SHAPES = {"even": 0.3, "long tail": 0.17, "one large": 0.25, "few present": 0.15, "a rest": 0.08}
 SHAPES["few listed"] = 0.05
 NAMES = {"true": 0.64, "partly blank": 0.08, "weak": 0.05, "blank": 0.09, "shifted": 0.11}
 NAMES["two swapped"] = 0.03
@@ -44,7 +44,7 @@ def _pile(data, shape, random):
     if shape == "long tail":
         shares = np.geomspace(1, 1 / random.choice([3, 10, 20]), ways)
     elif shape == "one large":
-        shares[0] = ways * random.choice([1, 2, 6])
+        shares[0] = random.choice([ways, 2 * ways, 20, 40])
     elif shape == "few present":
         shares[min(random.choice([1, 2, 3, 3, 5, 10]), max(ways // 2, 1)) :] = 0
     largest = min(size / shares.sum() * shares[0], np.quantile(np.bincount(data.codes), 0.9))
@@ -84,6 +84,10 @@ def _labellings(features, truth, vectors, random):
     """How the labels were chosen, and their rows."""
     ways, known, most = len(vectors), np.flatnonzero(truth >= 0), len(truth) // 2
     batch, present = min(max(ways // 2, 3), most // 4), np.unique(truth[known])
+    guesses = fitted(Pool(features), truth, [], vectors).pool_predictions().labels
+    missed = known[guesses[known] != truth[known]]
+    if len(missed := missed[: min(random.choice([1, 3, 6, 12, 30]), len(missed) // 2)]):
+        yield "corrections", np.union1d(missed, known[: len(missed) * random.choice([0, 0, 1])])
     batches = [batch, batch, 2 * batch, 4 * batch][: random.integers(1, 5)]
     *_, rows = suggested(Pool(features), truth, vectors, batches)
     yield "suggested", np.intersect1d(rows[:most], known)
@@ -124,7 +128,8 @@ def cases(data, sets, random):
     labellings = [("none", everything[:0]), *_labellings(features, truth, vectors, random)]
     for labels, rows in labellings:
         names = _one_of(NAMES, random)
-        if not len(rows) and names in ("shifted", "two swapped"):  # Nothing could show it.
+        # Without labels nothing could show wrong names, and the corrections are of the true ones.
+        if labels == "corrections" or (not len(rows) and names in ("shifted", "two swapped")):
             names = "true"
         pooled, later = everything, random.random()
         if later < 0.1:

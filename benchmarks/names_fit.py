@@ -41,7 +41,7 @@ class Task(NamedTuple):
     """Each item's way, or -1."""
     alone: Verdict | None
     plain: dict[str, float]
-    """The accuracy of the labels alone and of the nearest name, and the kappa of the second."""
+    """The accuracy of the labels alone and of the nearest name, and its mean recall and kappa."""
     kind: dict[str, str]
 
 
@@ -64,6 +64,7 @@ def task_of(case, pool):
     alone = engine.of_labels._verdict(points, items) if engine.of_labels else None
     nearest = names.margins(items).argmax(1).numpy()
     plain = {"nearest": (nearest == right)[is_known].mean()}
+    plain["recall"] = pd.Series(nearest == right)[is_known].groupby(right[is_known]).mean().mean()
     plain["labels"] = (alone[0].argmax(1).numpy() == right)[is_known].mean() if alone else 0
     # One class has no kappa of its own, so there it is against a blind guess.
     plain["kappa"] = (plain["nearest"] * len(order) - 1) / max(len(order) - 1, 1)
@@ -103,11 +104,12 @@ def loss_of(task):
     lead = own - logs.scatter(1, truth, -torch.inf).amax(1)
     # The lead is measured against its usual size, or mere sureness would pass for accuracy.
     errors = (-6 * lead / (lead.abs().mean() + 0.05)).sigmoid()
-    # An item of a small class counts for more, or the fit would give such classes up.
-    rarity = truth[:, 0].bincount()[truth[:, 0]].rsqrt()
-    errors = (rarity * errors).sum() / rarity.sum()
-    right = float((lead > 0).double().mean())
+    # Every class counts alike, or the fit would give up the small ones.
+    rarity = 1 / truth[:, 0].bincount()[truth[:, 0]]
+    errors, recall = ((rarity * own).sum() / rarity.sum() for own in (errors, lead > 0))
+    right = (lead > 0).double().mean()
     times = max([1, *(times for name, times in BEHIND.items() if right < task.plain[name])])
+    times = max(times, BEHIND["nearest"]) if recall < task.plain["recall"] - 0.02 else times
     of_trust = (task.engine.weights["trust"] - max(task.plain["kappa"], 0)).square()
     return times * errors - own.mean() / 2 + of_trust + of_novelty
 

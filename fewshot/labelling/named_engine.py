@@ -21,7 +21,7 @@ from fewshot.labelling.name_weights import sign_table, weights_for
 from fewshot.labelling.naming import NamePrior, Names
 from fewshot.labelling.novelty import Rejector, novelty_bar
 from fewshot.labelling.pool import Points, Pool
-from fewshot.labelling.pool_engine import PoolEngine
+from fewshot.labelling.pool_engine import FEWEST_TOGETHER, PoolEngine
 from fewshot.labelling.spreading import Logits, Options, Spreading
 from fewshot.labelling.verdicts import Verdict, restated
 
@@ -92,6 +92,8 @@ class NamedEngine(PoolEngine):
         nearest = self.names.chances(items, weights["nearest_slope"]).double()
         nearest_share = weights["nearest_share"].double()
         if alone is None:
+            if len(self._pool.features) < FEWEST_TOGETHER:
+                return nearest
             return torch.lerp(logits.double().softmax(1), nearest, nearest_share)
         seen = alone.probabilities.shape[1]
         guess = restated(alone.probabilities, alone.chance / (1 - alone.novelty + _TINY))

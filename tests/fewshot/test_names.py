@@ -94,7 +94,7 @@ def test_a_pile_of_few_items_a_class_does_as_well_as_the_nearest_name(intents, s
     assert np.mean(gains) >= -0.005
 
 
-def test_a_pile_of_one_kind_is_seldom_taken_from_its_commonest_name(intents):
+def test_a_pile_of_one_kind_whose_name_is_weak_does_as_well_as_the_nearest_name(intents):
     x, codes, names, _ = intents
     losses = []
     for code in range(len(names)):
@@ -104,8 +104,8 @@ def test_a_pile_of_one_kind_is_seldom_taken_from_its_commonest_name(intents):
         sizes = np.bincount(nearest)
         if 0.3 < sizes.max() / len(own) <= 0.5:
             found = fitted(own, np.float32(weakened)).pool_predictions().labels
-            losses.append(np.mean(found[nearest == sizes.argmax()] != sizes.argmax()))
-    assert np.mean(losses) < 0.03
+            losses.append(np.mean(nearest == code) - np.mean(found == code))
+    assert np.mean(losses) < 0.005
 
 
 def diffuse_piles(count):
@@ -217,6 +217,26 @@ def test_names_that_belong_to_other_classes_do_labels_no_harm(intents, shots):
         results.append([accuracy(x, truth, own, rows) for own in ([], np.roll(names, 1, 0))])
     alone, with_names = np.mean(results, 0)
     assert with_names >= alone - 0.005
+
+
+def test_correcting_wrong_guesses_does_the_others_no_harm(intents):
+    results = []
+    for x, truth, names in piles_of(intents, 12):
+        is_right = fitted(x, names).pool_predictions().labels == truth
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(~is_right))[:3]
+        results.append([np.delete(is_right, rows).mean(), accuracy(x, truth, names, rows)])
+    before, after = np.mean(results, 0)
+    assert after >= before - 0.005
+
+
+def test_small_broad_classes_are_not_swallowed_by_a_large_one():
+    recalls = []
+    for x, truth, names in diffuse_piles(8):
+        rows = (truth == 0) | (np.arange(400) < 20)
+        found = fitted(x[rows], names).pool_predictions().labels, (x[rows] @ names.T).argmax(1)
+        recalls.append(np.mean([own == truth[rows] for own in found], 1, where=truth[rows] > 0))
+    ours, nearest = np.mean(recalls, 0)
+    assert ours >= nearest - 0.15
 
 
 def test_the_network_reads_every_sign_and_no_other():
