@@ -102,7 +102,7 @@ def novelty_bar(novelty: Floats) -> float:
     # Most of the pool is taken to belong, so the chances are shifted to suit its middle item.
     shift = min(special.logit(_USUAL_NOVELTY) - np.median(log_odds), _MOST_RAISED)
     known = special.expit(-log_odds - shift).cumsum()
-    refused = max(np.count_nonzero(known <= (1 - _KEPT_OF_KNOWN) * (known[-1] + 1)), 1)
+    refused = max(int((known <= (1 - _KEPT_OF_KNOWN) * (known[-1] + 1)).sum()), 1)
     # Between two items, so that rounding decides nothing.
     return float(novelty[refused - 1 : refused + 1].mean())
 
