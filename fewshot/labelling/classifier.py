@@ -274,9 +274,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _sizes(self) -> Indices:
-        """Each way's examples, without near copies."""
-        ways = self._examples.ways[self._examples.is_original]
-        return np.bincount(ways, minlength=self.way_count)
+        return self._examples.sizes(self.way_count)
 
     def rejects(self, items: Matrix) -> Tensor:
         if isinstance(self._engine, NamedEngine):

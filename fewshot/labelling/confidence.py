@@ -112,11 +112,11 @@ def named_novelty(spreading: Spreading, points: Points, items: Matrix, blend: Te
         "novel_neighbours": 4 * points.around(of_anchors).gather(1, best)[:, 0] - 3,
         "novel_likeness": 4 * spreading.likeness(points).gather(1, best)[:, 0].clamp(0, 1) - 3,
     }
-    return _logistic(features, spreading.prior.weights)
+    return _logistic(features, {name: spreading.prior.weights[name] for name in features})
 
 
 def _logistic(features: dict[str, Chances], weights: Mapping[str, float | Tensor]) -> Chances:
-    terms = (weights[name] * own for name, own in features.items() if name in weights)
+    terms = (weight * features[name] for name, weight in weights.items())
     return sum(terms, torch.zeros(())).sigmoid()
 
 

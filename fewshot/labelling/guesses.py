@@ -57,6 +57,10 @@ class Examples:
                 found[rows[block]] = ~is_near.any(1).numpy()
         return found
 
+    def sizes(self, way_count: int) -> Indices:
+        """Each way's examples, without near copies. Ways that have only a name come last."""
+        return np.bincount(self.ways[self.is_original], minlength=way_count)
+
     def without(self, rows: Indices) -> "Examples":
         identities = None if self.identities is None else np.delete(self.identities, rows)
         return Examples(np.delete(self.features, rows, 0), np.delete(self.ways, rows), identities)

@@ -66,8 +66,7 @@ class NamedEngine(PoolEngine):
 
     def rejects(self, items: Matrix, of_examples: Callable[[], Rejector]) -> Tensor:
         """The names speak for the classes until each has examples enough to do so."""
-        ways = self._examples.ways[self._examples.is_original]
-        sizes = np.bincount(ways, minlength=len(self.names.vectors))
+        sizes = self._examples.sizes(len(self.names.vectors))
         if len(sizes) > 1 and sizes.min() > 1:
             return of_examples().rejects(items)
         is_odd = self.verdict(items).novelty > self._bar
